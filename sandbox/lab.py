@@ -1,0 +1,184 @@
+"""A pool made by `condor-lab`, and ways to judge it that do not go through poolkeeper."""
+
+import json
+import os
+import re
+import secrets
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from sandbox.polling import until
+
+SCRIPT = Path(__file__).resolve().with_name("condor-lab")
+HOME = Path(os.environ.get("POOLKEEPER_SANDBOX", "/var/tmp/poolkeeper-sandbox"))
+INSTALLS = {"copy-binaries": "copy-binaries", "dpkg": "dpkg -i /opt/debs/new.deb"}
+
+_LOGS = {
+    "master": "MasterLog",
+    "collector": "CollectorLog",
+    "negotiator": "NegotiatorLog",
+    "schedd": "SchedLog",
+    "startd": "StartLog",
+}
+_BUILD = re.compile(r"\$CondorVersion: .*? \$")
+
+
+class LabError(Exception):
+    """A command in the sandbox failed."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """A host to add or change. `role` is central, collector, access, execute or spare; commas join them."""
+
+    role: str
+    config: str = ""
+
+
+def flocking_pools() -> dict[str, Host]:
+    """Hosts for a second pool (cm2, ap2, far001) that flocks with the first, both ways."""
+    second = "CONDOR_HOST = cm2.$(UID_DOMAIN)\n"
+    return {
+        "ap": Host("access", "FLOCK_TO = cm2.$(UID_DOMAIN)"),
+        "cm2": Host("central", second),
+        "ap2": Host("access", second + "FLOCK_TO = cm.$(UID_DOMAIN)"),
+        "far001": Host("execute", second),
+    }
+
+
+class Lab:
+    """A central manager `cm`, an access point `ap`, execute hosts from `wn001`, and any `extra` hosts.
+
+    `config` is added to every host's HTCondor configuration. Methods take short or full host names.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        workers: int = 3,
+        config: str = "",
+        extra: Mapping[str, Host] | None = None,
+    ) -> None:
+        self.name = name or f"p{secrets.token_hex(4)}"
+        self.folder = HOME / "pools" / self.name
+        self.shared = self.folder / "shared"  # /shared on every host
+        self.workers = [f"wn{number:03}" for number in range(1, workers + 1)]
+        self._config = config
+        self._extra = dict(extra or {})
+        self.hosts = list(dict.fromkeys(["cm", "ap", *self.workers, *self._extra]))
+
+    def __enter__(self) -> Self:
+        self.up()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.down()
+
+    def up(self) -> None:
+        """Boot the hosts and wait until their masters, schedds and slots have registered."""
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "all.config").write_text(self._config + "\n")
+            options = ["--config", f"{folder}/all.config"]
+            for name, host in self._extra.items():
+                Path(folder, name).write_text(host.config + "\n")
+                options += ["--host", f"{name}={host.role}", "--host-config", f"{name}={folder}/{name}"]
+            _run(self._argv("up", str(len(self.workers)), *options), timeout=None)
+
+    def down(self) -> None:
+        _run(self._argv("down"))
+
+    def fqdn(self, host: str) -> str:
+        return f"{_short(host)}.{self.name}.test"
+
+    def on(self, host: str, command: str, check: bool = True, stdin: str = "", timeout: float = 120) -> str:
+        """Run a shell command as root on a host, even one that is cut off, and return its output."""
+        return _run(self._argv("on", _short(host), "bash", "-c", command), check, stdin, timeout).strip()
+
+    def write(self, host: str, path: str, text: str, mode: int = 0o644) -> None:
+        self.on(host, f"install -D -m {mode:o} <(cat) {shlex.quote(path)}", stdin=text)
+
+    def admin(self, *argv: str | Path) -> list[str]:
+        """The command line that runs one of this machine's programs on the admin host."""
+        return self._argv("admin", *map(str, argv))
+
+    def on_admin(self, *argv: str | Path, check: bool = True, timeout: float = 120) -> str:
+        return _run(self.admin(*argv), check, timeout=timeout).strip()
+
+    def cut(self, host: str) -> None:
+        """Drop the host's traffic silently."""
+        _run(self._argv("cut", _short(host)))
+
+    def mend(self, host: str) -> None:
+        _run(self._argv("mend", _short(host)))
+
+    def power_off(self, host: str) -> None:
+        """Pull the plug: nothing shuts down, and no peer is told."""
+        _run(self._argv("power-off", _short(host)))
+
+    def power_on(self, host: str) -> None:
+        """Boot the host, and wait until it takes commands. HTCondor may still be starting."""
+        _run(self._argv("power-on", _short(host)))
+        until(lambda: self.on(host, "pgrep -x sshd", check=False), 60, f"{host} to boot")
+
+    def freeze(self, host: str) -> None:
+        """Suspend every process. The host still accepts connections, and never answers."""
+        _run(self._argv("freeze", _short(host)))
+
+    def thaw(self, host: str) -> None:
+        _run(self._argv("thaw", _short(host)))
+
+    def boot_id(self, host: str) -> str:
+        return self.on(host, "cat /proc/sys/kernel/random/boot_id")
+
+    def daemons(self, host: str) -> set[str]:
+        """Which of master, collector, negotiator, schedd and startd are in the host's process table."""
+        return set(re.findall(r"^(?:\S*/)?condor_(\w+)", self.on(host, "ps -eo args="), re.M)) & _LOGS.keys()
+
+    def builds(self, host: str) -> dict[str, str]:
+        """The build that each running daemon logged as it started. A collector's ads could be stale."""
+        builds = {}
+        for daemon in self.daemons(host):
+            log = f"/var/log/condor/{_LOGS[daemon]}"
+            banners = _BUILD.findall(self.on(host, f"grep -hsF '** $CondorVersion' {log}.old {log}; true"))
+            builds[daemon] = banners[-1] if banners else "unknown"
+        return builds
+
+    def installed_build(self, host: str) -> str:
+        return self.on(host, "condor_version").splitlines()[0]
+
+    @property
+    def old_build(self) -> str:
+        return (self.folder / "image/opt/debs/old.version").read_text().strip()
+
+    @property
+    def new_build(self) -> str:
+        return (self.folder / "image/opt/debs/new.version").read_text().strip()
+
+    def slots(self, host: str | None = None, collector: str = "cm") -> list[dict[str, Any]]:
+        """Slot ads as a collector has them, about a second behind the hosts."""
+        only = f"-constraint 'Machine == \"{self.fqdn(host)}\"'" if host else ""
+        found = self.on(collector, f"condor_status -pool {self.fqdn(collector)} -json {only}")
+        return list(json.loads(found or "[]"))
+
+    def drop_ins(self, host: str) -> set[str]:
+        """The files in the host's config.d, to compare before and after a run."""
+        return set(self.on(host, "ls -A /etc/condor/config.d").split())
+
+    def _argv(self, verb: str, *arguments: str) -> list[str]:
+        return [str(SCRIPT), verb, self.name, *arguments]
+
+
+def _short(host: str) -> str:
+    return host.partition(".")[0]
+
+
+def _run(argv: Sequence[str], check: bool = True, stdin: str = "", timeout: float | None = 120) -> str:
+    done = subprocess.run(argv, input=stdin, capture_output=True, text=True, timeout=timeout, check=False)
+    if check and done.returncode:
+        raise LabError(f"{shlex.join(argv[1:])} exited {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout

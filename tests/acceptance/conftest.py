@@ -1,0 +1,61 @@
+"""Fixtures for tests on real pools. A machine that cannot host one fails them, and says why."""
+
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack
+from typing import Protocol
+
+import pytest
+
+from sandbox import Host, Keeper, Lab
+
+KEEPERS = pytest.StashKey[list[Keeper]]()
+
+
+class NewLab(Protocol):
+    def __call__(
+        self, workers: int = 3, config: str = "", extra: Mapping[str, Host] | None = None
+    ) -> Lab: ...
+
+
+class NewKeeper(Protocol):
+    def __call__(self, lab: Lab, config: str = "", commands: Mapping[str, str] | None = None) -> Keeper: ...
+
+
+@pytest.fixture
+def new_lab() -> Iterator[NewLab]:
+    """Starts fresh pools, each with a random name so that tests can run side by side."""
+    with ExitStack() as stack:
+
+        def start(workers: int = 3, config: str = "", extra: Mapping[str, Host] | None = None) -> Lab:
+            lab = Lab(workers=workers, config=config, extra=extra)
+            stack.push(lab)  # Before it is up, so that a test that times out meanwhile leaves nothing.
+            lab.up()
+            return lab
+
+        yield start
+
+
+@pytest.fixture
+def lab(new_lab: NewLab) -> Lab:
+    return new_lab()
+
+
+@pytest.fixture
+def keeper(request: pytest.FixtureRequest, new_lab: NewLab) -> Iterator[NewKeeper]:
+    """Configures poolkeeper for a pool. It asks for `new_lab` so that it stops before the pools do."""
+    with ExitStack() as stack:
+
+        def configure(lab: Lab, config: str = "", commands: Mapping[str, str] | None = None) -> Keeper:
+            made = stack.enter_context(Keeper(lab, config, commands))
+            request.node.stash.setdefault(KEEPERS, []).append(made)
+            return made
+
+        yield configure
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed:
+        report.sections += [("worker.log", keeper.log_tail()) for keeper in item.stash.get(KEEPERS, [])]
+    return report
