@@ -1,0 +1,1 @@
+"""Measurements of poolkeeper beside other ways to do the same work."""

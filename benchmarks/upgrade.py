@@ -1,0 +1,93 @@
+"""Time a whole-pool upgrade by Ansible, by a bare script and by poolkeeper, each on a fresh idle pool.
+
+Run it as: scripts/as-root python -m benchmarks.upgrade
+"""
+
+import argparse
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from sandbox import Keeper, Lab
+from sandbox.lab import INSTALLS
+
+BASELINES = Path(__file__).resolve().with_name("baselines")
+LIMIT = 1800
+
+
+def timed(lab: Lab, *argv: str | Path) -> float:
+    began = time.monotonic()
+    lab.on_admin(*argv, timeout=LIMIT)
+    return time.monotonic() - began
+
+
+def ansible(lab: Lab, install: str) -> float:
+    groups = {"central": ["cm"], "submit": ["ap"], "execute": lab.workers}
+    inventory = lab.folder / "inventory.json"
+    inventory.write_text(
+        json.dumps({group: {"hosts": {lab.fqdn(h): {} for h in hosts}} for group, hosts in groups.items()})
+    )
+    return timed(
+        lab,
+        *("env", f"ANSIBLE_CONFIG={BASELINES}/ansible.cfg", f"ANSIBLE_HOME={lab.folder}/ansible"),
+        *(sys.executable, "-m", "ansible", "playbook", "-i", inventory),
+        *("-e", json.dumps({"install": install}), BASELINES / "swap.yml"),
+    )
+
+
+def script(lab: Lab, install: str) -> float:
+    return timed(lab, "env", f"TMPDIR={lab.folder}", sys.executable, BASELINES / "floor.py", install)
+
+
+def poolkeeper(lab: Lab, install: str) -> float:
+    with Keeper(lab, commands={"install": install}) as keeper:
+        keeper("status")  # Starts the service, which a site leaves running.
+        began = time.monotonic()
+        keeper("upgrade", "--yes", timeout=LIMIT)
+        return time.monotonic() - began
+
+
+TOOLS: dict[str, Callable[[Lab, str], float]] = {
+    "ansible": ansible,
+    "script": script,
+    "poolkeeper": poolkeeper,
+}
+
+
+def measure(tool: str, hosts: int, install: str) -> float:
+    with Lab(workers=hosts - 2) as lab:
+        before = {host: (lab.daemons(host), lab.drop_ins(host)) for host in lab.hosts}
+        seconds = TOOLS[tool](lab, install)
+        for host, (daemons, drop_ins) in before.items():
+            if (builds := lab.builds(host)) != dict.fromkeys(daemons, lab.new_build):
+                sys.exit(f"{tool} did not upgrade {host}, which runs: {builds}")
+            if changed := lab.drop_ins(host) ^ drop_ins:
+                sys.exit(f"{tool} left {host}'s configuration changed: {changed}")
+        return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hosts", type=int, default=32, help="counting the central manager and access point")
+    parser.add_argument("--install", choices=INSTALLS, default="copy-binaries")
+    parser.add_argument("--tools", choices=TOOLS, nargs="+", default=list(TOOLS))
+    options = parser.parse_args()
+    if options.hosts < 3:
+        parser.error("a pool needs at least 3 hosts")
+
+    seconds = {}
+    for tool in options.tools:
+        print(f"Timing {tool}...", file=sys.stderr)
+        seconds[tool] = measure(tool, options.hosts, INSTALLS[options.install])
+
+    print(f"{options.hosts} idle hosts, {options.install} install, {os.cpu_count()} cores")
+    for tool, taken in seconds.items():
+        ratios = [f"{seconds[other] / taken:.2f}x as fast as {other}" for other in seconds if other != tool]
+        print(f"{tool:10} {taken:6.1f} s   {', '.join(ratios)}")
+
+
+if __name__ == "__main__":
+    main()
