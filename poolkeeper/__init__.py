@@ -1,0 +1,1 @@
+"""Maintenance workflows for HTCondor pools."""

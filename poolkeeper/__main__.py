@@ -1,0 +1,3 @@
+from poolkeeper.cli import main
+
+main()

@@ -1,0 +1,75 @@
+"""Commands that read about hosts."""
+
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from poolkeeper.cli.output import print_json, print_table, say, short_time
+from poolkeeper.cli.session import Session, json_option, pass_session
+from poolkeeper.desk import status as reads
+from poolkeeper.desk import views
+from poolkeeper.errors import Refused
+from poolkeeper.hosts import selection
+from poolkeeper.values import read_text
+
+
+@click.command()
+@click.argument("hosts", nargs=-1)
+@click.option("--constraint", metavar="EXPR", help="Only the hosts that meet this ClassAd expression.")
+@click.option("--hosts-file", type=Path, metavar="FILE", help="A file that lists hosts.")
+@json_option
+@pass_session
+def status(
+    session: Session, hosts: tuple[str, ...], constraint: str | None, hosts_file: Path | None, as_json: bool
+) -> None:
+    """Show each host's state, jobs and holds."""
+    listed = selection.from_file(read_text(hosts_file)) if hosts_file else []
+    if hosts_file and not listed:
+        raise Refused(f"{hosts_file} lists no hosts.")
+    found = session.desk.ask(reads.status, [*hosts, *listed], constraint)
+    for warning in found.warnings:
+        say(warning, err=True)
+    if as_json:
+        print_json(found)
+    else:
+        rows = [
+            (host.name, host.state, host.running_jobs, host.version, remarks(host)) for host in found.hosts
+        ]
+        print_table([("HOST", "STATE", "JOBS", "VERSION", "HOLDS"), *rows])
+
+
+def remarks(host: reads.HostStatus) -> str:
+    holds = [
+        f"{hold.reason} ({hold.owner}" + (f", until {short_time(hold.until)})" if hold.until else ")")
+        for hold in host.holds
+    ]
+    ends = (
+        f"empty by {short_time(host.ends)}" if host.ends else "no declared end" * (host.state == "draining")
+    )
+    return "; ".join(filter(None, [*holds, ends, host.problem]))
+
+
+@click.command()
+@click.argument("host")
+@click.option(
+    "--limit", default=100, show_default=True, type=click.IntRange(1), help="How many events to list."
+)
+@json_option
+@pass_session
+def history(session: Session, host: str, limit: int, as_json: bool) -> None:
+    """List what was done to a host, by whom and why."""
+    events = list(islice(views.history(session.desk.ledger, host), limit))[::-1]
+    if as_json:
+        print_json({"events": events})
+    else:
+        rows = [(short_time(event.time), event.run or "", event.by, event.text) for event in events]
+        print_table([("TIME", "RUN", "BY", "WHAT"), *rows])
+
+
+@click.command()
+@pass_session
+def addresses(session: Session) -> None:
+    """Print each master's address, even with the collector down."""
+    for address in session.desk.ask(reads.addresses):
+        say(address)

@@ -1,0 +1,60 @@
+"""Commands that run poolkeeper's own processes."""
+
+import click
+
+from poolkeeper.cli.output import print_json, print_table, say
+from poolkeeper.cli.session import Session, json_option, pass_session
+from poolkeeper.errors import Refused
+from poolkeeper.service import Service, prepare_state_dir, redis_url
+
+
+@click.command()
+@pass_session
+def worker(session: Session) -> None:
+    """Run a worker for the pool, until it is stopped."""
+    from poolkeeper.engine.pool import Pool
+    from poolkeeper.workers.worker import serve
+
+    prepare_state_dir(session.config.current())
+    if session.service:
+        session.service.ensure_redis()
+    serve(session.config, session.pool, redis_url(session.config.current()), Pool.real)
+
+
+@click.group()
+def service() -> None:
+    """Look after the private Redis and worker."""
+
+
+def private(session: Session) -> Service:
+    if session.service is None:
+        raise Refused("The config has a redis_url, so there is no private service.")
+    return session.service
+
+
+@service.command()
+@json_option
+@pass_session
+def status(session: Session, as_json: bool) -> None:
+    """Show which parts are running."""
+    parts = private(session).parts()
+    if as_json:
+        print_json({"running": bool(parts), "processes": parts})
+    elif parts:
+        print_table((name, "running", f"process {pid}") for name, pid in parts.items())
+    else:
+        say("The private service is not running. The next command starts it.")
+
+
+@service.command()
+@pass_session
+def stop(session: Session) -> None:
+    """Stop them. Unfinished runs go on when the next command starts them again."""
+    if session.service:
+        session.service.stop()
+
+
+@service.command(hidden=True)
+@pass_session
+def mind(session: Session) -> None:
+    private(session).mind()

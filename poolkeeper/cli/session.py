@@ -1,0 +1,65 @@
+"""What a command needs, made when it first asks."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from poolkeeper.config import ConfigFile
+from poolkeeper.service import Service, redis_url, wait_until
+
+if TYPE_CHECKING:
+    from poolkeeper.desk.desk import Desk
+    from poolkeeper.engine.ledger import Ledger
+
+
+class Session:
+    def __init__(self, config: Path | None, pool: str | None) -> None:
+        self._path, self.chosen_pool = config, pool
+
+    @cached_property
+    def config(self) -> ConfigFile:
+        return ConfigFile(self._path)
+
+    @cached_property
+    def pool(self) -> str:
+        return self.config.current().choose_pool(self.chosen_pool)
+
+    @cached_property
+    def service(self) -> Service | None:
+        return None if self.config.current().redis_url else Service(self.config)
+
+    def ensure_service(self) -> None:
+        if self.service:
+            self.service.ensure()
+
+    def ledger_of(self, pool: str) -> "Ledger":
+        from poolkeeper.engine.ledger import Ledger
+
+        self.ensure_service()
+        ledger = Ledger(redis_url(self.config.current()), pool)
+        ledger.site  # noqa: B018
+        return ledger
+
+    @cached_property
+    def any_ledger(self) -> "Ledger":
+        """For runs and events, which all pools share."""
+        return self.ledger_of(self.config.current().pool_names[0])
+
+    def desk_of(self, pool: str) -> "Desk":
+        from poolkeeper.desk.desk import Desk
+
+        return Desk(self.config, self.ledger_of(pool))
+
+    @cached_property
+    def desk(self) -> "Desk":
+        """Waits for a private worker that has only just been started."""
+        desk = self.desk_of(self.pool)
+        if self.service:
+            wait_until(lambda: bool(desk.ledger.workers()))
+        return desk
+
+
+pass_session = click.make_pass_decorator(Session)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

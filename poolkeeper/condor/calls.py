@@ -1,0 +1,255 @@
+"""Every use of the bindings. These run only in children (see `children`), since they can block for good."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import classad2
+import htcondor2
+from htcondor2 import AdType
+from htcondor2.htcondor2_impl import _send_generic_payload_command
+
+from poolkeeper.condor.dropins import gate_name, requires, stamp_name
+from poolkeeper.condor.facts import PLUMBING, Ad, Command, Daemon, Job, Load, Slot, Startd
+from poolkeeper.errors import Denied, Fault, Refused, Unreachable
+
+T = TypeVar("T")
+QUERY_READY = 60044
+RUNNING, TRANSFERRING, SUSPENDED = 2, 6, 7
+SCHEDULER_UNIVERSE, GRID_UNIVERSE, LOCAL_UNIVERSE = 7, 9, 12
+ON_A_HOST = f"member(JobStatus, {{{RUNNING}, {TRANSFERRING}, {SUSPENDED}}}) && JobUniverse != {GRID_UNIVERSE}"
+ROLES = ("STARTD", "SCHEDD", "COLLECTOR", "NEGOTIATOR")
+FREE_STATES = ("Unclaimed", "Owner", "Drained", "Backfill")
+
+
+def call(name: str, arguments: Sequence[Any]) -> Any:
+    try:
+        return globals()[name](*arguments)
+    except htcondor2.HTCondorException:
+        pass  # The first call after a daemon restarts fails on the cached session.
+    try:
+        return globals()[name](*arguments)
+    except htcondor2.HTCondorException as error:
+        kind = Unreachable if "connect" in str(error) else Fault
+        raise kind(str(error).strip().rstrip(".")) from None
+
+
+def value(ad: Any, name: str, default: T) -> T:
+    """An attribute, if it evaluates to the type of `default`."""
+    found = ad.get(name)
+    if isinstance(found, classad2.ExprTree):
+        found = ad.eval(name)
+    numeric = type(default) in (int, float) and type(found) in (int, float)
+    kind: Callable[[Any], T] = type(default)
+    return kind(found) if numeric or type(found) is kind else default
+
+
+def located(address: str) -> Any:
+    # The bindings want a type and a version, and do not check that they are the daemon's.
+    return classad2.ClassAd(
+        {"MyType": "DaemonMaster", "MyAddress": address, "CondorVersion": htcondor2.version()}
+    )
+
+
+def one_of(expression: str, texts: Sequence[str] | None) -> str:
+    return "true" if texts is None else f"stringListIMember({expression}, {classad2.quote(','.join(texts))})"
+
+
+def query(collectors: list[str], kind: Any, constraint: str, projection: list[str]) -> list[Any]:
+    return list(htcondor2.Collector(collectors or None).query(kind, constraint, projection))
+
+
+def own_collectors() -> list[str]:
+    return re.findall(r"[^,\s]+", htcondor2.param.get("COLLECTOR_HOST") or "")
+
+
+def unparsable(expressions: dict[str, str]) -> list[str]:
+    def parses(text: str) -> bool:
+        try:
+            classad2.ExprTree(text)
+        except (classad2.ClassAdException, ValueError, SyntaxError):
+            return False
+        return True
+
+    return [name for name, text in expressions.items() if not parses(text)]
+
+
+def parsed(expression: str) -> str:
+    if unparsable({"": expression}):
+        raise Refused(f"{expression!r} is not a ClassAd expression.")
+    return f"({classad2.ExprTree(expression)})"
+
+
+def ads(collectors: list[str], daemon: str, machines: list[str] | None) -> list[Ad]:
+    projection = ["Machine", "Name", "MyAddress", "CondorVersion", "DaemonStartTime"]
+    projection += ["IS_GLIDEIN", "GLIDEIN_ToDie", *(f"{role}_StartTime" for role in ROLES)]
+    constraint = one_of("Machine", machines) + (" && DynamicSlot =!= true" if daemon == "STARTD" else "")
+    return [
+        Ad(
+            machine=value(ad, "Machine", "").lower().rstrip("."),
+            address=value(ad, "MyAddress", ""),
+            build=value(ad, "CondorVersion", ""),
+            started=value(ad, "DaemonStartTime", 0),
+            name=value(ad, "Name", ""),
+            daemons=[role for role in ROLES if f"{role}_StartTime" in ad],
+            glidein=value(ad, "IS_GLIDEIN", False),
+            ends=value(ad, "GLIDEIN_ToDie", 0) or None,
+        )
+        for ad in query(collectors, getattr(AdType, daemon.title()), constraint, projection)
+    ]
+
+
+def matching(collectors: list[str], constraint: str) -> set[str]:
+    wanted = parsed(constraint)
+    found = (
+        ad for kind in (AdType.Startd, AdType.Master) for ad in query(collectors, kind, wanted, ["Machine"])
+    )
+    return {value(ad, "Machine", "").lower() for ad in found}
+
+
+def loads(collectors: list[str], site: str) -> dict[str, Load]:
+    """One ad for each partitionable or static slot, so the cost follows hosts and not jobs."""
+    stamps = [stamp_name(site), stamp_name("")]
+    projection = ["Machine", "State", "NumDynamicSlots", "TotalCpus", *stamps]
+    found: dict[str, Load] = {}
+    for ad in query(collectors, AdType.Startd, "DynamicSlot =!= true", projection):
+        machine = value(ad, "Machine", "").lower()
+        claims = value(ad, "NumDynamicSlots", 0) + (value(ad, "State", "") not in FREE_STATES)
+        claims += found[machine].claims if machine in found else 0
+        stamp = value(ad, stamps[0], "") or value(ad, stamps[1], "")
+        found[machine] = Load(claims, value(ad, "TotalCpus", 1), stamp)
+    return found
+
+
+def daemons(address: str) -> dict[str, Daemon]:
+    """What a master is set to run, from the master itself."""
+    request = classad2.ClassAd({"WantAddrs": True})
+    ad, _, problem = _send_generic_payload_command(address, QUERY_READY, request._handle)
+    if ad is None:
+        raise htcondor2.HTCondorException(f"Cannot connect to its master: {problem}")
+    names = {key.removesuffix("_PID") for key in ad if key.endswith("_PID")} - PLUMBING
+    return {
+        name: Daemon(ad[f"{name}_PID"], value(ad, f"{name}_Addr", ""), value(ad, name, "") == "Alive")
+        for name in names
+    }
+
+
+def build(address: str) -> str:
+    """The running build, which a daemon tells only with its word that we are an administrator."""
+    for _ in range(2):
+        try:
+            return value(htcondor2.ping(address, "ADMINISTRATOR"), "RemoteVersion", "")
+        except htcondor2.HTCondorException:
+            # A stale address and a denial read the same, but a stale address cannot be read either.
+            identity = value(htcondor2.ping(address, "READ"), "MyRemoteUserName", "this worker")
+    raise Denied(f"{identity} lacks ADMINISTRATOR access. Add it to ALLOW_ADMINISTRATOR")
+
+
+def send(address: str, commands: list[tuple[Command, str | None]]) -> None:
+    for command, target in commands:
+        htcondor2.send_command(located(address), int(command), target)
+
+
+def settings(address: str, names: list[str]) -> dict[str, str]:
+    """The values that a daemon is running with."""
+    remote = htcondor2.RemoteParam(located(address))
+    spelled = {key.lower(): key for key in remote}
+    return {name: remote[spelled[name.lower()]] for name in names if name.lower() in spelled}
+
+
+def set_settings(address: str, values: dict[str, str]) -> None:
+    htcondor2.RemoteParam(located(address)).update(values)
+
+
+def startd(address: str, site: str) -> Startd:
+    projection = ["Name", "State", "DynamicSlot", "GlobalJobId", "RemoteOwner", "JobStart", "Cpus", "Start"]
+    slots = query(
+        [address],
+        AdType.Startd,
+        "true",
+        [*projection, "Activity", "RetirementTimeRemaining", stamp_name(site)],
+    )
+    if not slots:
+        raise Fault("its startd lists no slots")
+    return Startd(
+        slots=[
+            Slot(
+                name=value(ad, "Name", ""),
+                claimed=value(ad, "State", "") not in FREE_STATES or value(ad, "DynamicSlot", False),
+                job=None if ad.get("Activity") == "Idle" else value(ad, "GlobalJobId", "") or None,
+                idle=(ad.get("State"), ad.get("Activity")) == ("Claimed", "Idle"),
+                owner=value(ad, "RemoteOwner", "").partition("@")[0],
+                job_started=value(ad, "JobStart", 0.0),
+                cpus=value(ad, "Cpus", 1),
+                retirement=value(ad, "RetirementTimeRemaining", 0.0),
+            )
+            for ad in slots
+        ],
+        stamp=min(value(ad, stamp_name(site), "") for ad in slots),
+        gated=all(requires(str(ad.get("Start")), gate_name(site)) for ad in slots),
+    )
+
+
+def jobs(
+    schedd: str, machines: list[str] | None, limit: str, preemptable: str, vouch: str | None
+) -> list[Job]:
+    queue = htcondor2.Schedd(located(schedd))
+    constraint = ON_A_HOST + " && " + one_of('regexps("[^@]*$", RemoteHost, "\\\\0")', machines)
+    vouched = queue.query(f"{constraint} && {parsed(vouch)}", ["GlobalJobId"]) if vouch else []
+    saving = {ad["GlobalJobId"] for ad in vouched}
+    projection = ["GlobalJobId", "Owner", "RemoteHost", "JobCurrentStartDate", "RequestCpus", "JobUniverse"]
+    projection += ["WhenToTransferOutput", "SuccessCheckpointExitCode", "TransferOutFinished", "Cmd"]
+    return [
+        Job(
+            id=ad["GlobalJobId"],
+            owner=value(ad, "Owner", ""),
+            started=value(ad, "JobCurrentStartDate", 0.0),
+            machine=value(ad, "RemoteHost", "").rpartition("@")[2].lower(),
+            slot=value(ad, "RemoteHost", ""),
+            schedd=schedd,
+            cpus=value(ad, "RequestCpus", 1),
+            limit=value(ad, limit, 0.0) or None,
+            sends_files_on_evict=value(ad, "WhenToTransferOutput", "") == "ON_EXIT_OR_EVICT",
+            self_checkpoints="SuccessCheckpointExitCode" in ad,
+            checkpointed=value(ad, "TransferOutFinished", 0.0) if "SuccessCheckpointExitCode" in ad else 0,
+            saves_state=ad["GlobalJobId"] in saving,
+            preemptable=value(ad, preemptable, False),
+            local=ad["JobUniverse"] in (SCHEDULER_UNIVERSE, LOCAL_UNIVERSE),
+            dagman=ad["JobUniverse"] == SCHEDULER_UNIVERSE and value(ad, "Cmd", "").endswith("condor_dagman"),
+            has_lease=value(ad, "JobLeaseDuration", 0) > 0,
+        )
+        for ad in queue.query(constraint, [*projection, "JobLeaseDuration", limit, preemptable])
+    ]
+
+
+def same_job(job: Job) -> str:
+    cluster, proc = map(int, job.id.split("#")[-2].split("."))
+    return f"ClusterId == {cluster} && ProcId == {proc}"
+
+
+def vacate_job(job: Job) -> bool:
+    """Evict a job at its schedd, which ignores retirement time. False if the schedd denies it."""
+    this_start = f"{same_job(job)} && JobCurrentStartDate == {int(job.started)}"
+    try:
+        result = htcondor2.Schedd(located(job.schedd)).act(htcondor2.JobAction.Vacate, this_start)
+    except htcondor2.HTCondorException:
+        return False
+    return bool(result and result["TotalSuccess"])
+
+
+def vacate_slot(address: str, slot: str) -> None:
+    htcondor2.Startd(located(address)).vacateSlot(slot)
+
+
+def checkpoint_arrived(job: Job) -> bool | None:
+    """Whether a vacated job's files reached its access point, or None while its schedd has it running."""
+    projection = ["JobStatus", "JobCurrentStartDate", "TransferOutFinished"]
+    for ad in htcondor2.Schedd(located(job.schedd)).query(same_job(job), projection):
+        if ad["JobStatus"] in (RUNNING, TRANSFERRING) and ad.get("JobCurrentStartDate") == job.started:
+            return None
+        return value(ad, "TransferOutFinished", 0.0) >= job.started
+    return True
+
+
+def reschedule(schedd: str) -> None:
+    htcondor2.Schedd(located(schedd)).reschedule()

@@ -1,0 +1,90 @@
+"""Child processes that call the bindings, each call under a deadline.
+
+The bindings hold the GIL and have no timeouts, so only the kernel can end a call: an alarm with its default
+action. Children are forked from a small parent that has the bindings loaded and no threads, and are reused,
+because a warm security session is several times quicker.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections import deque
+from multiprocessing.connection import Connection
+from typing import Any
+
+from poolkeeper.errors import Failure, Trouble, Unreachable
+
+MOST_AT_ONCE = 128
+START_UP = 30
+
+
+class Children:
+    def __init__(self, environment: dict[str, str]) -> None:
+        self._environment = environment
+        self._idle: deque[Connection] = deque()
+        self._places = threading.Semaphore(MOST_AT_ONCE)
+        self._forking = threading.Lock()
+        self._parent: subprocess.Popen[bytes] | None = None
+
+    def call(self, deadline: float, name: str, *arguments: Any) -> Any:
+        with self._places:
+            try:
+                child = self._idle.pop()
+            except IndexError:
+                child = self._fork()
+            try:
+                child.send((deadline, name, arguments))
+                if not child.poll(deadline + START_UP):
+                    raise Unreachable("HTCondor's bindings do not load. Does this machine's name resolve?")
+                result = child.recv()
+            except (EOFError, OSError):
+                raise Unreachable(f"no answer in {deadline:g} s") from None
+            self._idle.append(child)
+        if isinstance(result, Trouble):
+            raise result
+        return result
+
+    def _fork(self) -> Connection:
+        with self._forking:
+            if self._parent is None or self._parent.poll() is not None:
+                self._orders, theirs = socket.socketpair()
+                with theirs:
+                    command = [sys.executable, "-P", "-m", __name__]
+                    self._parent = subprocess.Popen(
+                        command, stdin=theirs.fileno(), env=os.environ | self._environment
+                    )
+            ours, theirs = socket.socketpair()
+            with theirs:
+                socket.send_fds(self._orders, [b"."], [theirs.fileno()])
+        return Connection(ours.detach())
+
+
+def fork_on_order() -> None:
+    from poolkeeper.condor import calls
+
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    orders = socket.socket(fileno=0)
+    while descriptors := socket.recv_fds(orders, 1, 1)[1]:
+        with Connection(descriptors[0]) as caller:
+            if os.fork():
+                continue
+            try:
+                while True:
+                    deadline, name, arguments = caller.recv()
+                    signal.setitimer(signal.ITIMER_REAL, deadline)
+                    try:
+                        result = calls.call(name, arguments)
+                    except Exception as error:
+                        result = error if isinstance(error, Trouble) else Failure(f"{name}: {error!r}")
+                    signal.setitimer(signal.ITIMER_REAL, 0)
+                    caller.send(result)
+            finally:
+                os._exit(0)
+
+
+if __name__ == "__main__":
+    fork_on_order()

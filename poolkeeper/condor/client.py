@@ -1,0 +1,85 @@
+"""One pool's daemons, as the rest of poolkeeper sees them. `calls` says what each call does."""
+
+from functools import cached_property
+from typing import Any
+
+from poolkeeper.condor.children import Children
+from poolkeeper.condor.facts import Ad, Command, Daemon, Job, Load, Startd
+from poolkeeper.config import ConfigFile, PoolConfig, listed
+from poolkeeper.errors import Fault
+
+
+class Condor:
+    def __init__(self, config: ConfigFile, pool: str) -> None:
+        self._config = config
+        self._pool = config.current().pools.get(pool, PoolConfig())
+        own_config = self._pool.condor_config
+        self._children = Children({"CONDOR_CONFIG": str(own_config)} if own_config else {})
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        return self._children.call(self._config.current().timeouts.call, name, *arguments)
+
+    def _query(self, name: str, *arguments: Any) -> Any:
+        """A call whose answer grows with the pool."""
+        return self._children.call(self._config.current().timeouts.query, name, *arguments)
+
+    def _ask_collector(self, name: str, *arguments: Any) -> Any:
+        if not self.collectors:
+            raise Fault("no collector is named, in [pools] or by HTCondor's COLLECTOR_HOST")
+        try:
+            return self._query(name, self.collectors, *arguments)
+        except Fault as fault:
+            raise Fault(f"the collector at {', '.join(self.collectors)} does not answer") from fault
+
+    @cached_property
+    def collectors(self) -> list[str]:
+        return listed(self._pool.collector) or list(self._call("own_collectors"))
+
+    def ads(self, daemon: str, machines: list[str] | None = None) -> list[Ad]:
+        return list(self._ask_collector("ads", daemon, machines))
+
+    def matching(self, constraint: str) -> set[str]:
+        return set(self._ask_collector("matching", constraint))
+
+    def loads(self, site: str) -> dict[str, Load]:
+        return dict(self._ask_collector("loads", site))
+
+    def unparsable(self, expressions: dict[str, str]) -> list[str]:
+        return list(self._call("unparsable", expressions))
+
+    def daemons(self, master: str) -> dict[str, Daemon]:
+        return dict(self._call("daemons", master))
+
+    def build(self, address: str) -> str:
+        return str(self._call("build", address))
+
+    def send(self, address: str, *commands: Command | tuple[Command, str]) -> None:
+        """A command that returns proves nothing: confirm its effect."""
+        self._call("send", address, [each if isinstance(each, tuple) else (each, None) for each in commands])
+
+    def settings(self, address: str, names: list[str]) -> dict[str, str]:
+        return dict(self._call("settings", address, names))
+
+    def set_settings(self, address: str, values: dict[str, str]) -> None:
+        self._call("set_settings", address, values)
+
+    def startd(self, address: str, site: str) -> Startd:
+        report: Startd = self._call("startd", address, site)
+        return report
+
+    def jobs(self, schedd: str, machines: list[str] | None = None) -> list[Job]:
+        site = self._config.current().jobs
+        return list(self._query("jobs", schedd, machines, site.limit, site.preemptable, site.saves_state))
+
+    def vacate_job(self, job: Job) -> bool:
+        return bool(self._query("vacate_job", job))
+
+    def vacate_slot(self, startd: str, slot: str) -> None:
+        self._call("vacate_slot", startd, slot)
+
+    def checkpoint_arrived(self, job: Job) -> bool | None:
+        arrived: bool | None = self._query("checkpoint_arrived", job)
+        return arrived
+
+    def reschedule(self, schedd: str) -> None:
+        self._call("reschedule", schedd)

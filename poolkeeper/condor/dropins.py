@@ -1,0 +1,132 @@
+"""The config files that poolkeeper puts on hosts, and the names in them."""
+
+import re
+import zlib
+
+import msgspec
+from msgspec import Struct
+
+from poolkeeper.values import printable
+
+REASON = "PoolkeeperReason"
+
+
+class Gate(Struct, frozen=True):
+    """Keeps new jobs off a host, but for those that end by `fits_until`, or are marked preemptable."""
+
+    reason: str
+    fits_until: int = 0
+    limit_attribute: str = ""
+    preemptable_attribute: str = ""
+    stops_queue: bool = False
+
+    @property
+    def stamp(self) -> str:
+        return f"{zlib.crc32(msgspec.json.encode(self)):08x}"
+
+    @property
+    def admits(self) -> str:
+        # Undefined, not false, without a job: a startd drops idle claims when START is false by itself.
+        limit, ways = f"TARGET.{self.limit_attribute}", []
+        if self.fits_until:
+            ways.append(f"({limit} > 0 && time() + {limit} <= {self.fits_until})")
+        if self.preemptable_attribute:
+            ways.append(f"(TARGET.{self.preemptable_attribute} == True)")
+        return " || ".join(ways) or "False"
+
+    def attributes(self, site: str) -> dict[str, str]:
+        return {
+            gate_name(site): f"({self.admits})",
+            stamp_name(site): f'"{self.stamp}"',
+            REASON: quoted(self.reason),
+        }
+
+    def text(self, site: str) -> str:
+        attributes = self.attributes(site)
+        lines = [f"{name} = {value}" for name, value in attributes.items()]
+        lines += [
+            f"STARTD_ATTRS = $(STARTD_ATTRS) {' '.join(attributes)}",
+            f"START = ($(START)) && {gate_name(site)}",
+            "START_LOCAL_UNIVERSE = False",
+            "START_SCHEDULER_UNIVERSE = False",
+        ]
+        return "\n".join(lines + ["START_VANILLA_UNIVERSE = False"] * self.stops_queue)
+
+
+class Swap(Struct, frozen=True):
+    """Keeps a master's daemons off across its restart, and the master reachable."""
+
+    run: int
+    shared_port: bool
+
+    def text(self, site: str) -> str:
+        # START_DAEMONS = False would keep condor_shared_port off too, and nothing could reach the master.
+        return f"""\
+PoolkeeperSwap_{site} = {self.run}
+if {"True" if self.shared_port else "$(USE_SHARED_PORT)"}
+  MASTER.DAEMON_LIST = MASTER SHARED_PORT
+  MASTER.MASTER_HA_LIST =
+else
+  START_DAEMONS = False
+endif"""
+
+
+class Dropins(Struct, frozen=True):
+    """One file for each field that is set. A host ignores a `serial` older than the last that it took."""
+
+    serial: int
+    gate: Gate | None = None
+    swap: Swap | None = None
+
+    def files(self, site: str, host: str) -> dict[str, str | None]:
+        parts: dict[str, Gate | Swap | None] = {"gate": self.gate, "swap": self.swap}
+        return {
+            # Late in the alphabet, since the last file to set a knob wins.
+            f"zz-poolkeeper-{site}-{kind}-{host}.config": only_on(host, part.text(site)) if part else None
+            for kind, part in parts.items()
+        }
+
+
+def gate_name(site: str) -> str:
+    """Each installation has names of its own. The remote-config snippet has the bare ones."""
+    return f"PoolkeeperGate_{site}".rstrip("_")
+
+
+def stamp_name(site: str) -> str:
+    return f"PoolkeeperStamp_{site}".rstrip("_")
+
+
+def only_on(host: str, text: str) -> str:
+    """Hosts may share one config folder. The host fills in its own short name."""
+    return f"""\
+# Written by poolkeeper for {host} alone. It is put back if deleted: see `poolkeeper status {host}`.
+POOLKEEPER_HERE = "$(FULL_HOSTNAME)" == "{host}" || "$(HOSTNAME)" == "@HOSTNAME@" ? 1 : 0
+if $INT(POOLKEEPER_HERE)
+{text}
+endif
+"""
+
+
+def quoted(text: str) -> str:
+    """A ClassAd string that survives the config reader, which expands whatever follows a $."""
+    # Config files hold old-style ClassAds: a backslash is literal, unless a quote follows it.
+    pieces = re.split(r"(?<=\$)", re.sub(r"\\$", r"\\ ", printable(text)).replace('"', '\\"'))
+    literals = ", ".join(f'"{piece}"' for piece in pieces)
+    return f"strcat({literals})" if len(pieces) > 1 else literals
+
+
+def requires(expression: str, attribute: str) -> bool:
+    """Whether the expression can be true only if the attribute is: it is a term of the outermost &&."""
+    expression = re.sub(r'"(\\.|[^"\\])*"', '""', expression).strip()
+    depth, outline = 0, ""
+    for character in expression:
+        depth -= character in ")]}"
+        outline += character if depth == 0 else " "
+        depth += character in "([{"
+    if re.fullmatch(r"\( *\)", outline):
+        return requires(expression[1:-1], attribute)
+    if "||" in outline or "?" in outline.replace("=?=", ""):
+        return False
+    if (cut := outline.find("&&")) >= 0:
+        return requires(expression[:cut], attribute) or requires(expression[cut + 2 :], attribute)
+    return expression.lower() == attribute.lower()

@@ -1,0 +1,213 @@
+"""The config file: its shape, where it is found, and what it means for one host."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+from msgspec.structs import asdict, replace
+
+from poolkeeper.errors import Refused, suggestion
+from poolkeeper.values import Count, Duration, Share, convert, read_text
+
+Attribute = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*\Z")]
+Name = Annotated[str, Meta(pattern=r"^\w[\w.-]{0,39}\Z")]
+Folder = Annotated[str, Meta(pattern=r"^/")]
+Route = Literal["ssh", "remote-config"]
+Role = Literal["viewer", "operator", "admin"]
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Ssh(Section, frozen=True):
+    user: str | None = None
+    sudo: bool | None = None
+    options: list[str] | None = None
+
+
+class Group(Section, frozen=True):
+    hosts: str | list[str] = []
+    constraint: str | None = None
+    max_out: Share | None = None
+    commands: dict[Name, str] = {}
+    ssh: Ssh = Ssh()
+    dropin_dir: Folder | None = None
+    gate: Route | None = None
+
+
+class PoolConfig(Section, frozen=True):
+    collector: str | list[str] = []
+    domains: list[str] = []
+    condor_config: Path | None = None
+    install_once_on: str | None = None
+
+
+class Jobs(Section, frozen=True):
+    saves_state: str | None = None
+    limit: Attribute = "AllowedJobDuration"
+    preemptable: Attribute = "IsPreemptable"
+
+
+class Timeouts(Section, frozen=True):
+    call: Duration = Duration(5)
+    query: Duration = Duration(60)
+    ssh: Duration = Duration(60)
+    unreachable: Duration = Duration(60)
+    start: Duration = Duration(300)
+    health: Duration = Duration(30)
+    reboot: Duration = Duration(1800)
+    command: Duration = Duration(7200)
+    approval: Duration = Duration(86400)
+
+
+class Hook(Section, frozen=True):
+    before: str | None = None
+    after: str | None = None
+    on: Literal["worker", "hosts"] = "worker"
+    workflows: list[str] | None = None
+
+
+class Rolling(Section, frozen=True):
+    downtime: Duration = Duration(900)
+    hold_back: str | None = None
+
+
+class Person(Section, frozen=True):
+    role: Role = "viewer"
+    hosts: str | list[str] | None = None
+    slack: str | None = None
+    mattermost: str | None = None
+
+
+class Access(Section, frozen=True):
+    """How one host is worked on, once its groups have had their say."""
+
+    commands: dict[str, str]
+    ssh: Ssh
+    dropin_dir: str
+    gate: Route
+
+
+def default_state_dir() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "poolkeeper")
+
+
+class Config(Section, frozen=True):
+    state_dir: Path = field(default_factory=default_state_dir)
+    redis_url: str | None = None
+    redis_password_file: Path | None = None
+    dropin_dir: Folder = "/etc/condor/config.d"
+    gate: Route = "ssh"
+    parallel: Count = 64
+    worker_starts_at_boot: bool = False
+    commands: dict[Name, str] = {}
+    ssh: Ssh = Ssh()
+    jobs: Jobs = Jobs()
+    rolling: Rolling = Rolling()
+    timeouts: Timeouts = Timeouts()
+    pools: dict[Name, PoolConfig] = {}
+    groups: dict[Name, Group] = {}
+    hooks: dict[Name, Hook] = {}
+    people: dict[str, Person] = {}
+
+    @property
+    def pool_names(self) -> list[str]:
+        return list(self.pools) or ["main"]
+
+    def choose_pool(self, name: str | None) -> str:
+        names = self.pool_names
+        if name is None and len(names) > 1:
+            raise Refused(f"The config has several pools. Choose one with --pool: {', '.join(names)}.")
+        if name is not None and name not in names:
+            raise Refused(f"The config has no pool named {name}.{suggestion(name, names)}")
+        return name or names[0]
+
+    def access(self, groups: Iterable[str]) -> Access:
+        """Later groups in the file override earlier ones."""
+        access = Access(self.commands, self.ssh, self.dropin_dir, self.gate)
+        for group in (group for name, group in self.groups.items() if name in groups):
+            ssh = {key: value for key, value in asdict(group.ssh).items() if value is not None}
+            access = Access(
+                access.commands | group.commands,
+                replace(access.ssh, **ssh),
+                group.dropin_dir or access.dropin_dir,
+                group.gate or access.gate,
+            )
+        return access
+
+
+class ConfigFile:
+    """The config as it stands on disk now, so that an edit and a `retry` need no restart."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = find(path)
+        self._stamp = self._modified()
+        self._config = load(self.path) if self.path else Config()
+
+    def _modified(self) -> int:
+        return self.path.stat().st_mtime_ns if self.path and self.path.exists() else 0
+
+    def current(self) -> Config:
+        """A file that is broken in mid-run leaves the last good config in force."""
+        if self.path and (stamp := self._modified()) != self._stamp:
+            with suppress(Refused):
+                self._config, self._stamp = load(self.path), stamp
+        return self._config
+
+
+def find(given: Path | None) -> Path | None:
+    if named := given or os.environ.get("POOLKEEPER_CONFIG"):
+        return Path(named).absolute()
+    user = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    candidates = (folder / "poolkeeper/poolkeeper.toml" for folder in (user, Path("/etc")))
+    return next((path for path in candidates if path.exists()), None)
+
+
+def refuse_if_others_can_write(path: Path) -> None:
+    """Whoever writes such a file runs commands as root on the whole pool."""
+    status = path.stat()
+    group_is_shared = status.st_gid != os.getegid()
+    if status.st_mode & 0o002 or (status.st_mode & 0o020 and group_is_shared):
+        raise Refused(f"Others can write {path}. Run: chmod go-w {path}")
+
+
+def load(path: Path) -> Config:
+    text = read_text(path)
+    refuse_if_others_can_write(path)
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise Refused(f"{path}: {error}.") from None
+    if isinstance(groups := document.get("groups"), dict):
+        document["groups"] = {k: v if isinstance(v, dict) else {"hosts": v} for k, v in groups.items()}
+    try:
+        return convert(document, Config, path.parent)
+    except msgspec.ValidationError as error:
+        raise Refused(f"{path}{explain(error, text)}") from None
+
+
+def explain(error: msgspec.ValidationError, text: str) -> str:
+    problem, _, place = str(error).partition(" - at `")
+    keys = re.findall(r"\.(\w+)", place)
+    if unknown := re.search(r"unknown field `(.*)`", problem):
+        section: Any = msgspec.inspect.type_info(Config)
+        for key in keys:
+            section = next(each.type for each in section.fields if each.encode_name == key)
+            section = getattr(section, "value_type", None) or getattr(section, "types", [section])[0]
+        known = [each.encode_name for each in section.fields]
+        keys.append(unknown[1])
+        problem = f"there is no such key.{suggestion(unknown[1], known)}"
+    key_line = re.compile(rf"^[^#]*\b{re.escape(keys[-1])}\b *[=.\]]" if keys else "$.")
+    lines = [number for number, line in enumerate(text.splitlines(), 1) if key_line.search(line)]
+    return (f", line {lines[0]}" if len(lines) == 1 else "") + f": {'.'.join(keys)}: {problem}"
+
+
+def listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value

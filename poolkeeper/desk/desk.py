@@ -1,0 +1,144 @@
+"""Takes requests and commands for one pool, from any front door."""
+
+import shlex
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from poolkeeper.config import ConfigFile
+from poolkeeper.desk import rights
+from poolkeeper.desk.planning import workflow_named, write_plan
+from poolkeeper.desk.questions import ask_worker
+from poolkeeper.desk.rights import Caller
+from poolkeeper.engine.ledger import Ledger
+from poolkeeper.engine.plan import Plan
+from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.records import POOL, Order, Request, Run
+from poolkeeper.engine.workflow import FileText
+from poolkeeper.errors import Refused
+from poolkeeper.hosts.selection import select
+from poolkeeper.values import as_typed, printable
+
+P = ParamSpec("P")
+T = TypeVar("T")
+VERBS = ("pause", "resume", "cancel", "retry", "skip", "approve", "deny")
+LONGEST_TITLE = 200
+
+
+def make_request(name: str, arguments: dict[str, Any], caller: Caller) -> Request:
+    """Check what was typed. Times such as "4h" are fixed here, where their zone and their "now" are."""
+    values = workflow_named(name).validate(arguments)
+    reason, at, window, override = (
+        values.pop(each) for each in ("reason", "at", "window", "override_freeze")
+    )
+    own = {option: as_typed(value) for option, value in values.items() if option in arguments}
+    request = Request(name, own, caller.name, caller.via, reason, at and float(at), window, override)
+    rights.check_request(caller, request)
+    return request
+
+
+def title(request: Request) -> str:
+    """The request in the command line's words."""
+    words = [request.workflow]
+    for name, option in workflow_named(request.workflow).options.items():
+        value = request.arguments.get(name)
+        if option.type == FileText and value is not None:
+            words += [option.flag, "FILE"]
+        elif isinstance(value, bool):
+            words += [option.flag] * value
+        elif value is not None:
+            for each in map(str, value if isinstance(value, list) else [value]):
+                words += [each] if option.positional else [option.flag, shlex.quote(each)]
+    text = printable(" ".join(words))
+    return text if len(text) <= LONGEST_TITLE else f"{text[: LONGEST_TITLE - 1]}…"
+
+
+class Desk:
+    def __init__(self, config: ConfigFile, ledger: Ledger) -> None:
+        self.config_file, self.ledger = config, ledger
+
+    @cached_property
+    def _own_pool(self) -> Pool:
+        return Pool.real(self.config_file, self.ledger)
+
+    def ask(self, function: Callable[Concatenate[Pool, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """With no worker at work, this process reads the pool itself, as far as it can."""
+        if any(not worker.problem for worker in self.ledger.workers()):
+            return ask_worker(self.ledger, function, *args, **kwargs)
+        return function(self._own_pool, *args, **kwargs)
+
+    def preview(self, request: Request) -> Plan:
+        return self.ask(write_plan, request)
+
+    def submit(self, request: Request, plan: Plan, caller: Caller, once: str | None = None) -> Run:
+        """Store a request with the plan that was previewed. A repeat of `once` makes no second run."""
+        rights.check_request(caller, request)
+        config, workflow, now = self.config_file.current(), workflow_named(request.workflow), time.time()
+        waits = rights.needs_approval(caller, workflow, request, plan, self.ledger, config)
+
+        def make(number: int) -> Run:
+            run = Run(number, self.ledger.pool, request, title(request), workflow.scope, "queued", now)
+            if waits:
+                run.state, run.expires = "awaiting-approval", now + config.timeouts.approval
+            return run
+
+        return self.ledger.add_run(make, plan, once)
+
+    def command(self, verb: str, number: int, caller: Caller, host: str | None = None) -> Run:
+        """One of VERBS. The loop does the rest."""
+        while True:
+            run, stored = self.ledger.stored_run(number)
+            if run.pool != self.ledger.pool:
+                raise Refused(f"Run {number} belongs to pool {run.pool}.")
+            rights.check_command(caller, verb, run)
+            hosts = self._lanes_named(run, host or "") if verb == "skip" else []
+            apply_command(run, verb, caller, hosts)
+            change = self.ledger.change()
+            change.put_run(run, was=stored)
+            change.record(
+                verb, f"{verb}, by {caller.name} ({caller.via})", run=number, hosts=hosts, by=caller.name
+            )
+            change.tell_loop(number)
+            if change.commit():
+                return run
+
+    def _lanes_named(self, run: Run, typed: str) -> list[str]:
+        lanes = self.ledger.lanes(run.id, run.phase)
+        known = self.ledger.machines(lanes)
+        names = (
+            [POOL]
+            if typed in (POOL, "pool")
+            else [m.name for m in select([typed], known, self.config_file.current().groups)]
+        )
+        if not (
+            left := [name for name in names if name in lanes and lanes[name].state not in ("done", "skipped")]
+        ):
+            raise Refused(f"Run {run.id} has nothing left to do on {typed}.")
+        return left
+
+
+def apply_command(run: Run, verb: str, caller: Caller, hosts: list[str]) -> None:
+    match verb, run.state:
+        case "approve", "awaiting-approval":
+            run.state, run.approved_by, run.status = "queued", caller.name, ""
+        case "deny", "awaiting-approval":
+            run.state, run.ended, run.status = "cancelled", time.time(), f"Denied by {caller.name}."
+        case "pause", "queued" | "running" | "paused":
+            run.state, run.status = "paused", f"paused by {caller.name}"
+        case "resume", "paused":
+            run.state = "running" if run.started else "queued"
+        case "cancel", "awaiting-approval" | "queued" | "paused" | "failed" if not run.started:
+            run.state, run.ended, run.status = "cancelled", time.time(), f"Cancelled by {caller.name}."
+        case "cancel", "running" | "paused" | "failed":
+            run.state, run.cancelled_by, run.ended = "running", run.cancelled_by or caller.name, None
+        case "retry", "failed" if not run.started:
+            run.state, run.ended = "queued", None
+        case "retry", "failed" | "running" | "paused" if run.phase == "work" and not run.cancelled_by:
+            run.orders.append(Order("retry"))
+            run.state = "running" if run.state == "failed" else run.state
+        case "skip", "failed" | "running" | "paused":
+            run.orders += [Order("skip", host) for host in hosts]
+            run.state = "running" if run.state == "failed" and not run.ended else run.state
+        case _:
+            raise Refused(f"Run {run.id} is {run.state.replace('-', ' ')}, so there is nothing to {verb}.")

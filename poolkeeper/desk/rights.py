@@ -1,0 +1,69 @@
+"""Who may do what. Viewers read; operators hold their own hosts and request the rest; admins do anything."""
+
+import getpass
+import os
+
+from msgspec import Struct
+
+from poolkeeper.config import Config, Role, listed
+from poolkeeper.engine.ledger import Ledger
+from poolkeeper.engine.plan import Plan
+from poolkeeper.engine.records import Request, Run
+from poolkeeper.engine.workflow import Workflow
+from poolkeeper.errors import Forbidden, Refused
+from poolkeeper.hosts.selection import select, words
+
+
+class Caller(Struct, frozen=True):
+    """`hosts` are an operator's own, or None for all."""
+
+    name: str
+    role: Role
+    via: str
+    hosts: list[str] | None = None
+
+    @classmethod
+    def at_terminal(cls) -> "Caller":
+        """Whoever can reach Redis is an administrator."""
+        return cls(os.environ.get("SUDO_USER") or getpass.getuser(), "admin", "cli")
+
+    @classmethod
+    def person(cls, config: Config, name: str, via: str) -> "Caller":
+        if (person := config.people.get(name)) is None:
+            raise Forbidden("You are not among the people in poolkeeper's config.")
+        return cls(name, person.role, via, None if person.hosts is None else listed(person.hosts))
+
+
+def check_request(caller: Caller, request: Request) -> None:
+    if caller.role == "viewer":
+        raise Forbidden("Viewers can only read.")
+    if request.override_freeze and caller.role != "admin":
+        raise Forbidden("Only an admin can override a freeze.")
+
+
+def needs_approval(
+    caller: Caller, workflow: Workflow, request: Request, plan: Plan, ledger: Ledger, config: Config
+) -> bool:
+    if caller.role == "admin":
+        return False
+    if not workflow.own_holds or request.arguments.get("force"):
+        return True
+    return caller.hosts is not None and not plan.hosts <= own_hosts(caller.hosts, ledger, config)
+
+
+def own_hosts(typed: list[str], ledger: Ledger, config: Config) -> set[str]:
+    known, own = ledger.machines(), set[str]()
+    for word in words(typed):
+        try:
+            own.update(machine.name for machine in select([word], known, config.groups))
+        except Refused:
+            continue  # A host that has left the pool takes no other host's rights with it.
+    return own
+
+
+def check_command(caller: Caller, verb: str, run: Run) -> None:
+    own = caller.name == run.request.by
+    if verb == "approve" and own:
+        raise Forbidden("Nobody approves their own request.")
+    if caller.role != "admin" and not (caller.role == "operator" and own and verb in ("cancel", "pause")):
+        raise Forbidden(f"Only an admin can {verb} run {run.id}.")

@@ -1,0 +1,124 @@
+"""The state of hosts, from the hosts themselves where there are few enough to ask."""
+
+from collections import defaultdict
+from contextlib import suppress
+from typing import Literal
+
+from msgspec import Struct
+
+from poolkeeper.condor.facts import Job, Load, short_build
+from poolkeeper.desk.questions import question
+from poolkeeper.engine.host import Batch, Host
+from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.records import Lane
+from poolkeeper.errors import Fault, Trouble
+from poolkeeper.steps.eviction import last_end
+from poolkeeper.values import Time
+
+MOST_ASKED_DIRECTLY = 128
+State = Literal["online", "draining", "offline", "off", "unreachable"]
+
+
+class HoldView(Struct):
+    owner: str
+    reason: str
+    since: str
+    until: str | None
+
+
+class HostStatus(Struct):
+    """`ends` is when its last job is due to end, if it is held and they all declare a limit."""
+
+    name: str
+    state: State
+    running_jobs: int
+    holds: list[HoldView]
+    version: str
+    roles: list[str]
+    ends: str | None = None
+    problem: str = ""
+
+
+class Status(Struct):
+    hosts: list[HostStatus]
+    warnings: list[str]
+
+
+class Seen(Struct):
+    """`load` is None for a host with no startd running."""
+
+    on: bool
+    load: Load | None = None
+
+
+def iso(moment: float | None) -> str | None:
+    return None if moment is None else str(Time(moment))
+
+
+@question
+def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Status:
+    inventory = pool.inventory()
+    machines = pool.select(inventory, hosts or ["all"], constraint)
+    if not hosts and not constraint:
+        machines += [machine for machine in inventory.machines.values() if machine.glidein]
+    batch = Batch(pool, [Lane(machine.name) for machine in machines])
+    for host, machine in zip(batch.hosts, machines, strict=True):
+        host.machine = machine
+    loads: dict[str, Load] = {}
+    if len(machines) > MOST_ASKED_DIRECTLY:
+        with suppress(Fault):
+            loads = pool.condor.loads(pool.ledger.site)
+    seen = {name: Seen(True, load) for name, load in loads.items() if name not in inventory.missing}
+    # Those that the collector cannot vouch for come first.
+    doubtful = sorted(
+        (host for host in batch.hosts if host.name not in seen), key=lambda h: not h.machine.vital
+    )
+    asked = doubtful[:MOST_ASKED_DIRECTLY]
+    seen |= {h.name: Seen(False) for h in doubtful[MOST_ASKED_DIRECTLY:] if h.name not in inventory.missing}
+    seen |= {host.name: found for host, found in zip(asked, pool.each(look, asked), strict=True) if found}
+
+    jobs = defaultdict(list)
+    if held := [host.name for host in batch.hosts if host.marks.holds]:
+        for job in pool.jobs(held):
+            jobs[job.machine].append(job)
+    return Status(
+        [describe(host, seen.get(host.name), jobs[host.name]) for host in batch.hosts], inventory.warnings
+    )
+
+
+def look(host: Host) -> Seen | None:
+    try:
+        running = host.running()
+        startds = list(host.startds(running).values())
+    except Trouble:
+        return None
+    if not startds:
+        return Seen(bool(running))
+    jobs = sum(bool(slot.job) for startd in startds for slot in startd.claimed)
+    return Seen(True, Load(jobs, 0, min(startd.stamp if startd.gated else "" for startd in startds)))
+
+
+def describe(host: Host, seen: Seen | None, jobs: list[Job]) -> HostStatus:
+    holds, load = host.marks.holds, seen and seen.load
+    running = load.claims if load else 0
+    in_force = bool(load.stamp) if load else host.applied == host.marks.serial
+    state: State
+    if seen is None or not seen.on:
+        state = "off" if seen else "unreachable"
+    else:
+        state = "online" if not (holds and in_force) else "draining" if running else "offline"
+    return HostStatus(
+        host.name,
+        state,
+        running,
+        [HoldView(hold.owner, hold.reason, str(Time(hold.since)), iso(hold.until)) for hold in holds],
+        short_build(host.machine.build),
+        host.machine.roles,
+        ends=iso(last_end(jobs)) if running else None,
+        problem="its hold is not in force" if holds and not in_force else "",
+    )
+
+
+@question
+def addresses(pool: Pool) -> list[str]:
+    return [machine.address for machine in pool.select(pool.inventory(), ["all"]) if machine.address]

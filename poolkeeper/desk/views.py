@@ -1,0 +1,171 @@
+"""Runs, plans and events as every front door shows them. These shapes are the `--json` output."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from msgspec import Struct
+
+from poolkeeper.desk.status import iso
+from poolkeeper.engine.ledger import Ledger
+from poolkeeper.engine.plan import Plan, Stage
+from poolkeeper.engine.records import POOL, Event, Lane, Run
+from poolkeeper.engine.step import load
+from poolkeeper.errors import Failure, Refused
+from poolkeeper.hosts.selection import folded, select
+
+
+class LaneView(Struct):
+    name: str
+    state: str
+    stage: str
+    step: str
+    why: str
+    remarks: list[str]
+
+
+class RunView(Struct):
+    id: int
+    state: str
+    pool: str
+    workflow: str
+    title: str
+    by: str
+    reason: str
+    status: str
+    approved_by: str | None
+    created: str | None
+    started: str | None
+    ended: str | None
+    hosts: list[LaneView] = []
+
+
+class StageView(Struct):
+    title: str
+    hosts: str
+    steps: list[str]
+    limit: str
+
+
+class PlanView(Struct):
+    hosts: list[str]
+    stages: list[StageView]
+    notes: list[str]
+
+
+class EventView(Struct):
+    time: str | None
+    kind: str
+    text: str
+    pool: str
+    run: int | None
+    hosts: list[str]
+    step: str
+    by: str
+
+
+def step_title(stored: dict[str, Any]) -> str:
+    try:
+        return load(stored).describe()
+    except Failure:
+        return str(stored["step"])
+
+
+def run_summary(run: Run) -> RunView:
+    request, times = run.request, map(iso, (run.created, run.started, run.ended))
+    return RunView(
+        run.id, run.state, run.pool, request.workflow, run.title, request.by, request.reason, run.status,
+        run.approved_by, *times,  # type: ignore[arg-type]
+    )  # fmt: skip
+
+
+def run_detail(ledger: Ledger, run: Run) -> RunView:
+    plan, view = ledger.plan(run.id), run_summary(run)
+    titles = [[step_title(step) for step in stage.steps] for stage in plan.stages]
+    lanes = ledger.lanes(run.id)
+    for phase in ("undo", "after") if run.cancelled_by or run.phase != "work" or run.ended else ():
+        for host, later in ledger.lanes(run.id, phase).items():
+            if later.state != "done" and host in lanes:
+                later.remarks, lanes[host] = lanes[host].remarks + later.remarks, later
+
+    def describe(lane: Lane) -> LaneView:
+        if lane.state == "done":
+            return LaneView(lane.host, "done", "", "", "", lane.remarks)
+        state = "cancelled" if lane.open and run.state == "cancelled" else lane.state
+        why = lane.why * (state != "cancelled")
+        return LaneView(
+            lane.host, state, plan.stages[lane.stage].title, titles[lane.stage][lane.step], why, lane.remarks
+        )
+
+    view.hosts = [describe(lanes[host]) for host in sorted(lanes)]
+    return view
+
+
+def lane_lines(lanes: Iterable[LaneView]) -> list[tuple[str, str, str]]:
+    """Hosts, state and explanation, with the hosts that stand alike on one line."""
+    alike = defaultdict(list)
+    for lane in lanes:
+        if lane.name != POOL or lane.state not in ("done", "pending", "cancelled"):
+            waits = lane.state in ("waiting", "pending") and lane.why
+            text = (
+                f"for {lane.why}"
+                if waits
+                else lane.why or (lane.step if lane.state == "active" else lane.stage)
+            )
+            alike["waiting" if waits else lane.state, text].append(lane.name)
+    return [(folded(names), state, text) for (state, text), names in sorted(alike.items())]
+
+
+def remark_lines(lanes: Iterable[LaneView]) -> list[str]:
+    alike = defaultdict(list)
+    for lane in lanes:
+        for remark in lane.remarks:
+            alike[remark].append(lane.name)
+    return [f"{folded(names)}: {remark}" for remark, names in alike.items()]
+
+
+def plan_view(plan: Plan) -> PlanView:
+    stages = [
+        StageView(
+            stage.title,
+            folded(set(stage.hosts) - {POOL}),
+            list(map(step_title, stage.steps)),
+            limit_of(stage),
+        )
+        for stage in plan.stages
+        if stage.phase != "undo"
+    ]
+    return PlanView(sorted(plan.hosts), stages, plan.notes)
+
+
+def limit_of(stage: Stage) -> str:
+    if stage.rolling and len(stage.hosts) > 1:
+        pool, request, *groups = stage.rolling.limits
+        return ", ".join(
+            [f"{min(pool.size, request.size)} out at most", *(f"{g.size} of {g.name}" for g in groups)]
+        )
+    return f"{stage.turns} at a time" if stage.turns else "one alone, then the rest" * stage.first_alone
+
+
+def event_view(event: Event) -> EventView:
+    return EventView(
+        iso(event.time), event.kind, event.text, event.pool, event.run, event.hosts, event.step, event.by
+    )
+
+
+def history(ledger: Ledger, typed: str) -> Iterator[EventView]:
+    """What changed on one host, newest first, with who asked for it."""
+    machine, *others = select([typed], ledger.machines(), ())
+    if others:
+        raise Refused("history takes one host.")
+    request_of = cache(lambda run: ledger.run(run).request)
+    for event in ledger.events(mentioning=f'"{machine.name}"'):
+        if (
+            event.pool == ledger.pool
+            and machine.name in event.hosts
+            and event.kind not in ("confirmed", "waiting")
+        ):
+            view = event_view(event)
+            view.hosts, view.by = [machine.name], event.by or (request_of(event.run).by if event.run else "")
+            yield view

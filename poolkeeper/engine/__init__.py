@@ -1,0 +1,1 @@
+"""Runs, and how they advance. It knows no particular workflow or step."""

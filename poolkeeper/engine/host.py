@@ -1,0 +1,240 @@
+"""One host, as a step sees it."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from poolkeeper.condor.facts import Ad, Command, Daemon, Job, Startd
+from poolkeeper.engine.ledger import Change
+from poolkeeper.engine.marks import Hold, Marks
+from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.records import POOL, Lane, Run, Ticket
+from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
+from poolkeeper.hosts.machine import ADDRESS, Machine
+from poolkeeper.hosts.shell import Outcome, Survey
+
+T = TypeVar("T")
+FENCE_IS_FRESH = 0.5
+
+
+class Superseded(Exception):
+    """The batch's ticket was revoked, and another worker has its lanes."""
+
+
+class Batch:
+    """Hosts that go through a step together, and share what they ask of the collector and the schedds."""
+
+    def __init__(self, pool: Pool, lanes: list[Lane], run: Run | None = None, ticket: Ticket | None = None):
+        self.pool, self.run, self.ticket = pool, run, ticket
+        self.names = [lane.host for lane in lanes]
+        self.ticket_lock = threading.RLock()
+        self._confirmed = time.monotonic()
+        self._answers: dict[str, Any] = {}
+        self._asking = threading.RLock()
+        ledger = pool.ledger
+        machines, marks = ledger.machines(self.names), ledger.marks(self.names)
+        applied = ledger.applied(self.names)
+        self.hosts = [
+            Host(
+                self,
+                lane,
+                machines.get(name) or Machine(name),
+                marks.get(name) or Marks(),
+                applied.get(name, 0),
+            )
+            for name, lane in zip(self.names, lanes, strict=True)
+        ]
+
+    def shared(self, name: str, ask: Callable[[], T]) -> T:
+        with self._asking:
+            if name not in self._answers:
+                try:
+                    self._answers[name] = ask()
+                except Trouble as trouble:
+                    self._answers[name] = trouble
+        answer: T = self._answers[name]
+        if isinstance(answer, Trouble):
+            raise answer
+        return answer
+
+    def fence(self, change: Change | None = None) -> None:
+        """Raise if the lanes are no longer ours, and make `change` depend on that."""
+        if self.ticket is None:
+            return
+        with self.ticket_lock:
+            if change or time.monotonic() - self._confirmed > FENCE_IS_FRESH:
+                asked = time.monotonic()
+                if self.pool.ledger.tickets([self.ticket.id]).get(self.ticket.id) != self.ticket:
+                    raise Superseded
+                self._confirmed = asked
+            if change:
+                change.expect_ticket(self.ticket)
+
+
+class Host:
+    def __init__(self, batch: Batch, lane: Lane, machine: Machine, marks: Marks, applied: int) -> None:
+        self.batch, self.lane, self.machine, self.marks = batch, lane, machine, marks
+        self.applied = applied
+        self.name = machine.name
+        self.pool = batch.pool
+        self.condor, self.shell = self.pool.condor, self.pool.shell
+        self.config = batch.shared("config", lambda: self.pool.config)
+        self.moved = self.files_changed = False
+        self.remarks: list[str] = []
+        self.outcome: Outcome | None = None  # Of the command that this try started.
+        self._survey: Survey | None = None
+
+    @property
+    def run(self) -> Run:
+        assert self.batch.run, "only steps that hold a host to its marks run outside a run"
+        return self.batch.run
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """Kept for the whole run, and stored when the step ends or waits."""
+        return self.lane.notes
+
+    def save_notes(self) -> None:
+        """Store them now, before something that cannot be repeated."""
+        with self.batch.ticket_lock:
+            change = self.pool.ledger.change()
+            self.batch.fence(change)
+            change.put_lanes(self.run.id, self.run.phase, [self.lane])
+            if not change.commit():
+                raise Superseded
+
+    def remark(self, text: str) -> None:
+        """Something that the run's report should say."""
+        if text not in self.lane.remarks:
+            self.lane.remarks.append(text)
+            self.remarks.append(text)
+
+    def peers(self) -> dict[str, Lane]:
+        return self.batch.shared("peers", lambda: self.pool.ledger.lanes(self.run.id))
+
+    def peer(self, machine: Machine) -> "Host":
+        """Another host, only to ask it things."""
+        return Host(self.batch, Lane(machine.name), machine, Marks(), 0)
+
+    def run_hold(self, **terms: Any) -> Hold:
+        """The run's own hold on this host."""
+        request, earlier = self.run.request, self.marks.of_run(self.run.id)
+        reason = f"{request.workflow} by {request.by}" + (f": {request.reason}" if request.reason else "")
+        return Hold(
+            f"run {self.run.id}", reason, earlier.since if earlier else time.time(), run=self.run.id, **terms
+        )
+
+    @property
+    def where(self) -> Machine | None:
+        """Where its shell commands run. The pool's own lane runs them on the worker."""
+        return None if self.name == POOL else self.machine
+
+    @property
+    def by_ssh(self) -> bool:
+        return self.config.access(self.machine.groups).gate == "ssh"
+
+    @property
+    def site(self) -> str:
+        """The suffix of the gate's attributes on this host."""
+        return self.pool.ledger.site if self.by_ssh else ""
+
+    def command(self, name: str) -> str | None:
+        return self.config.access(self.machine.groups).commands.get(name)
+
+    def survey(self) -> Survey:
+        """Its disk, looked at once for each try of a step."""
+        self._survey = self._survey or self.shell.survey(self.machine)
+        return self._survey
+
+    def put_dropins(self) -> Survey:
+        self._survey = self.shell.put(
+            self.machine, self.pool.ledger.site, self.marks.dropins(self.config.jobs)
+        )
+        self.applied = self.marks.serial
+        self.files_changed |= bool(self._survey.changed)
+        return self._survey
+
+    def config_problem(self) -> str:
+        """Why a reconfig would kill its daemons, and their jobs with them."""
+        survey = self.survey()
+        if survey.config_error:
+            return f"its HTCondor config does not parse: {survey.config_error}"
+        policy = {name: knob.value for name, knob in survey.knobs.items() if knob.value.strip()}
+        for name in self.batch.shared(repr(policy), lambda: self.condor.unparsable(policy)):
+            return f"{name} = {policy[name]} is not an expression, at {survey.knobs[name].source}"
+        return ""
+
+    def require_sound_config(self) -> None:
+        if problem := self.config_problem():
+            raise Failure(problem)
+
+    def ads(self, daemon: str) -> list[Ad]:
+        def ask() -> dict[str, list[Ad]]:
+            found: dict[str, list[Ad]] = {}
+            for ad in self.condor.ads(daemon, self.batch.names):
+                if not ad.glidein:
+                    found.setdefault(ad.machine, []).append(ad)
+            return found
+
+        return self.batch.shared(daemon, ask).get(self.name, [])
+
+    def daemons(self) -> dict[str, Daemon]:
+        """What its master is set to run, other than itself and the shared port."""
+        return self._at_master(self.condor.daemons)
+
+    def running(self, kind: str = "") -> dict[str, Daemon]:
+        return {name: daemon for name, daemon in self.daemons().items() if daemon.pid and kind in name}
+
+    def running_build(self) -> str:
+        return self._at_master(self.condor.build)
+
+    def send(self, *commands: Command | tuple[Command, str]) -> None:
+        self.batch.fence()
+        self._at_master(lambda address: self.condor.send(address, *commands))
+
+    def startds(self, running: dict[str, Daemon] | None = None) -> dict[str, Startd]:
+        """Each running startd's own word, by its address."""
+        daemons = self.running() if running is None else running
+        addresses = [daemon.address for name, daemon in daemons.items() if "STARTD" in name]
+        return {address: self.condor.startd(address, self.site) for address in addresses}
+
+    def jobs(self, startds: dict[str, Startd]) -> list[Job]:
+        """The jobs in its slots. One that no schedd of ours tells of, flocked in say, declares nothing."""
+        slots = [slot for startd in startds.values() for slot in startd.claimed]
+        told = self.batch.shared("jobs", self._told_jobs) if any(slot.job for slot in slots) else {}
+        return [
+            told.get(slot.job)
+            or Job(slot.job, slot.owner, slot.job_started, self.name, slot.name, cpus=slot.cpus)
+            for slot in slots
+            if slot.job
+        ]
+
+    def _told_jobs(self) -> dict[str, Job]:
+        return {job.id: job for job in self.pool.jobs(self.batch.names)}
+
+    def _at_master(self, call: Callable[[str], T]) -> T:
+        try:
+            if not self.machine.address:
+                raise Unreachable("its master has no address")
+            return call(self.machine.address)
+        except Fault:
+            address = self._find_master()
+            if not address or address == self.machine.address:
+                raise
+        result = call(address)
+        self.relocate(address)
+        return result
+
+    def _find_master(self) -> str:
+        if self.by_ssh:
+            with suppress(Trouble):
+                return self.shell.master_address(self.machine)
+        with suppress(Fault):
+            return next((ad.address for ad in self.ads("MASTER") if ADDRESS.fullmatch(ad.address)), "")
+        return ""
+
+    def relocate(self, address: str) -> None:
+        self.moved |= address != self.machine.address
+        self.machine.address = address

@@ -1,0 +1,301 @@
+"""The truth about runs and hosts, in Redis. Every key starts with `poolkeeper:`, and values are JSON.
+
+format, site, last-run        the format's version, this installation's id, the last run's number
+runs                          hash: run -> Run
+run:ID:plan                   Plan
+run:ID:PHASE                  hash: host -> Lane
+events                        stream of Event: the audit trail
+once:KEY                      the run that an idempotency key made
+POOL:open                     set of the runs that the loop looks after
+POOL:changes                  stream that tells the loop which runs and lanes to read again
+POOL:tickets                  hash: id -> Ticket
+POOL:machines                 hash: host -> Machine
+POOL:marks, POOL:applied      hashes: host -> Marks, and the serial last put on the host
+POOL:loop                     the loop's lease
+POOL:workers, POOL:worker:ID  set of workers, and each one's Presence, which expires
+POOL:queue                    Celery's queue
+POOL:questions, answer:ID     lists: reads that run on a worker
+"""
+
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, TypeVar
+
+import msgspec
+import redis
+from msgspec.json import decode
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from poolkeeper.engine.marks import Marks
+from poolkeeper.engine.plan import Plan
+from poolkeeper.engine.records import Event, Lane, Phase, Presence, Run, Ticket
+from poolkeeper.engine.transaction import Transaction, encode
+from poolkeeper.errors import NotFound, Refused
+from poolkeeper.hosts.machine import Machine
+
+T = TypeVar("T")
+FORMAT = 1
+LEASE = 8.0
+SOCKET_TIMEOUT = 5
+CHANGES_KEPT = "20000"
+
+
+def key(*parts: object) -> str:
+    return ":".join(("poolkeeper", *map(str, parts)))
+
+
+def connect(url: str) -> redis.Redis:
+    """redis-py checks the certificate and the host name of a rediss:// URL."""
+    return redis.Redis.from_url(
+        url,
+        decode_responses=True,
+        socket_timeout=SOCKET_TIMEOUT,
+        socket_connect_timeout=SOCKET_TIMEOUT,
+        retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
+        max_connections=10_000,
+        protocol=2,
+    )
+
+
+class Change(Transaction):
+    """A transaction in the ledger's own terms."""
+
+    def __init__(self, ledger: "Ledger") -> None:
+        super().__init__(ledger.redis)
+        self._pool = ledger.pool
+        self.events: list[Event] = []
+
+    def put_run(self, run: Run, was: str | None) -> None:
+        self.expect("HGET", key("runs"), str(run.id), gives=was)
+        self.write_fields(key("runs"), {str(run.id): run})
+        self.write("SADD", key(self._pool, "open"), str(run.id))
+
+    def close_run(self, run: int) -> None:
+        self.write("SREM", key(self._pool, "open"), str(run))
+
+    def put_plan(self, run: int, plan: Plan) -> None:
+        self.write("SET", key("run", run, "plan"), encode(plan))
+
+    def put_lanes(self, run: int, phase: Phase, lanes: Iterable[Lane]) -> None:
+        self.write_fields(key("run", run, phase), {lane.host: lane for lane in lanes})
+
+    def expect_ticket(self, ticket: Ticket) -> None:
+        self.expect("HGET", key(self._pool, "tickets"), ticket.id, gives=encode(ticket))
+
+    def put_ticket(self, ticket: Ticket) -> None:
+        self.write_fields(key(self._pool, "tickets"), {ticket.id: ticket})
+
+    def drop_ticket(self, ticket: Ticket) -> None:
+        self.write("HDEL", key(self._pool, "tickets"), ticket.id)
+
+    def put_machines(self, machines: Iterable[Machine]) -> None:
+        self.write_fields(key(self._pool, "machines"), {machine.name: machine for machine in machines})
+
+    def put_applied(self, serials: dict[str, int]) -> None:
+        self.write_fields(key(self._pool, "applied"), dict(serials))
+
+    def tell_loop(self, run: int = 0, hosts: Iterable[str] = ()) -> None:
+        entry = ("run", str(run), "hosts", " ".join(hosts))
+        self.write("XADD", key(self._pool, "changes"), "MAXLEN", "~", CHANGES_KEPT, "*", *entry)
+
+    def record(self, kind: str, text: str, **details: Any) -> None:
+        self.events.append(event := Event(kind, text, self._pool, **details))
+        self.write("XADD", key("events"), "*", "event", encode(event))
+
+    def commit(self) -> bool:
+        if committed := super().commit():
+            for event in self.events:
+                self.on_event(event)
+        return committed
+
+    on_event: Callable[[Event], None] = staticmethod(lambda event: None)
+
+
+class Ledger:
+    """One pool's view of it."""
+
+    def __init__(self, url: str, pool: str, on_event: Callable[[Event], None] | None = None) -> None:
+        self.redis: Any = connect(url)
+        self.pool = pool
+        self._on_event = on_event
+
+    @cached_property
+    def site(self) -> str:
+        """Tells this installation's files and attributes from another's. Reading it checks the format."""
+        stored = self.redis.mget(key("format"), key("site"))
+        if None in stored:
+            self.redis.msetnx({key("format"): FORMAT, key("site"): secrets.token_hex(3)})
+            stored = self.redis.mget(key("format"), key("site"))
+        if int(stored[0]) > FORMAT:
+            raise Refused(f"The ledger has format {stored[0]}, and this release reads {FORMAT}. Upgrade it.")
+        return str(stored[1])
+
+    def change(self) -> Change:
+        change = Change(self)
+        if self._on_event:
+            change.on_event = self._on_event
+        return change
+
+    def record(self, kind: str, text: str, **details: Any) -> None:
+        change = self.change()
+        change.record(kind, text, **details)
+        change.commit()
+
+    def _fields(self, kind: type[T], name: str, fields: Iterable[str] | None) -> dict[str, T]:
+        if fields is None:
+            stored = self.redis.hgetall(name).items()
+        else:
+            wanted = list(fields)
+            stored = zip(wanted, self.redis.hmget(name, wanted) if wanted else [], strict=True)
+        decoder = msgspec.json.Decoder(kind)
+        return {field: decoder.decode(text) for field, text in stored if text}
+
+    def add_run(self, make: Callable[[int], Run], plan: Plan, once: str | None = None) -> Run:
+        """With `once`, a repeat returns the first run."""
+        while not (once and (earlier := self.run_made_by(once))):
+            run, change = make(self.redis.incr(key("last-run"))), self.change()
+            if once:
+                change.expect("GET", key("once", once), gives=None)
+                change.write("SET", key("once", once), str(run.id), "EX", str(40 * 86400))
+            change.put_run(run, was=None)
+            change.put_plan(run.id, plan)
+            change.record(run.state, f"requested: {run.title}", run=run.id, by=run.request.by)
+            change.tell_loop(run.id)
+            # A commit that was sent again after a lost reply finds itself.
+            if change.commit() or self.redis.hexists(key("runs"), run.id):
+                return run
+        return earlier
+
+    def run_made_by(self, once: str) -> Run | None:
+        number = self.redis.get(key("once", once))
+        return self.run(int(number)) if number else None
+
+    def stored_run(self, number: int) -> tuple[Run, str]:
+        """The run, and the text that a change to it must expect."""
+        if (text := self.redis.hget(key("runs"), number)) is None:
+            raise NotFound(f"There is no run {number}. `poolkeeper runs` lists them.")
+        return decode(text, type=Run), text
+
+    def run(self, number: int) -> Run:
+        return self.stored_run(number)[0]
+
+    def runs(self) -> Iterator[Run]:
+        """Every pool's, newest first."""
+        for top in range(int(self.redis.get(key("last-run")) or 0), 0, -100):
+            yield from self._fields(Run, key("runs"), map(str, range(top, max(0, top - 100), -1))).values()
+
+    def open_runs(self) -> list[int]:
+        return sorted(map(int, self.redis.smembers(key(self.pool, "open"))))
+
+    def plan(self, run: int) -> Plan:
+        return decode(self.redis.get(key("run", run, "plan")), type=Plan)
+
+    def lanes(self, run: int, phase: Phase = "work", hosts: Iterable[str] | None = None) -> dict[str, Lane]:
+        return self._fields(Lane, key("run", run, phase), hosts)
+
+    def tickets(self, ids: Iterable[str] | None = None) -> dict[str, Ticket]:
+        return self._fields(Ticket, key(self.pool, "tickets"), ids)
+
+    def machines(self, hosts: Iterable[str] | None = None) -> dict[str, Machine]:
+        return self._fields(Machine, key(self.pool, "machines"), hosts)
+
+    def marks(self, hosts: Iterable[str] | None = None) -> dict[str, Marks]:
+        return self._fields(Marks, key(self.pool, "marks"), hosts)
+
+    def applied(self, hosts: Iterable[str] | None = None) -> dict[str, int]:
+        return self._fields(int, key(self.pool, "applied"), hosts)
+
+    def amend(
+        self,
+        hosts: list[str],
+        amendment: Callable[[str, Marks], None],
+        guard: Callable[[Change], None] = lambda change: None,
+        **details: Any,
+    ) -> dict[str, Marks]:
+        """Change the marks of some hosts together, and record each hold that comes or goes.
+
+        `guard` adds the caller's own conditions, and raises if they have ceased to hold.
+        """
+        name = key(self.pool, "marks")
+        while True:
+            change, amended = self.change(), {}
+            guard(change)
+            news: dict[tuple[str, str], list[str]] = {}
+            for host, text in zip(hosts, self.redis.hmget(name, hosts) if hosts else [], strict=True):
+                old, new = (decode(text or "{}", type=Marks) for _ in range(2))
+                amendment(host, new)
+                amended[host] = new
+                if new == old:
+                    continue
+                if new.files_differ(old):
+                    # From the clock, so that it goes on growing even if the ledger is lost.
+                    new.serial = max(old.serial + 1, time.time_ns() // 1_000_000)
+                change.expect("HGET", name, host, gives=text)
+                change.write_fields(name, {host: new})
+                for item in new.news(old):
+                    news.setdefault(item, []).append(host)
+            for (kind, text), affected in news.items():
+                change.record(kind, text, hosts=affected, **details)
+            if change.commit():
+                return amended
+
+    def events(self, mentioning: str = "") -> Iterator[Event]:
+        """Newest first."""
+        end = "+"
+        while page := self.redis.xrevrange(key("events"), end, count=500):
+            yield from (decode(e["event"], type=Event) for _, e in page if mentioning in e["event"])
+            end = f"({page[-1][0]}"
+
+    def events_after(self, position: str, wait: float) -> list[tuple[str, Event]]:
+        return [(at, decode(e["event"], type=Event)) for at, e in self._read(key("events"), position, wait)]
+
+    def changes_after(self, position: str, wait: float) -> list[tuple[str, int, list[str]]]:
+        entries = self._read(key(self.pool, "changes"), position, wait)
+        return [(at, int(entry["run"]), entry["hosts"].split()) for at, entry in entries]
+
+    def _read(self, stream: str, position: str, wait: float) -> list[tuple[str, dict[str, str]]]:
+        found = self.redis.xread({stream: position}, count=2000, block=int(wait * 1000) or None)
+        return list(found[0][1]) if found else []
+
+    def end_of(self, *stream: str) -> str:
+        last = self.redis.xrevrange(key(*stream), count=1)
+        return str(last[0][0]) if last else "0"
+
+    def lead(self, holder: str) -> bool:
+        """Take or renew the loop's lease."""
+        name, change = key(self.pool, "loop"), self.change()
+        change.expect("GET", name, gives=holder)
+        change.write("PEXPIRE", name, str(int(LEASE * 1000)))
+        return change.commit() or bool(self.redis.set(name, holder, px=int(LEASE * 1000), nx=True))
+
+    def leads(self, holder: str) -> bool:
+        return bool(self.redis.get(key(self.pool, "loop")) == holder)
+
+    def nudge(self, hosts: Iterable[str] = ()) -> None:
+        """Make the loop take a pass now, and wake whatever is parked on these hosts."""
+        change = self.change()
+        change.tell_loop(hosts=hosts)
+        change.commit()
+
+    def announce(self, worker: Presence) -> None:
+        pipeline = self.redis.pipeline()
+        pipeline.sadd(key(self.pool, "workers"), worker.name)
+        pipeline.set(key(self.pool, "worker", worker.name), encode(worker), px=int(LEASE * 1000))
+        pipeline.execute()
+
+    def withdraw(self, worker: str) -> None:
+        self.redis.delete(key(self.pool, "worker", worker))
+        change = self.change()
+        change.expect("GET", key(self.pool, "loop"), gives=worker)
+        change.write("DEL", key(self.pool, "loop"))
+        change.commit()
+
+    def workers(self) -> list[Presence]:
+        names = sorted(self.redis.smembers(key(self.pool, "workers")))
+        stored = self.redis.mget([key(self.pool, "worker", name) for name in names]) if names else []
+        if gone := [name for name, text in zip(names, stored, strict=True) if not text]:
+            self.redis.srem(key(self.pool, "workers"), *gone)
+        return [decode(text, type=Presence) for text in stored if text]

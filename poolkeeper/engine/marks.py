@@ -1,0 +1,80 @@
+"""What each host should be like. Steps and the loop make hosts match."""
+
+from msgspec import Struct
+
+from poolkeeper.condor.dropins import Dropins, Gate, Swap
+from poolkeeper.config import Jobs
+
+
+class Hold(Struct, frozen=True, omit_defaults=True):
+    """One reason that a host is offline. It is a person's, or with `run` a run's."""
+
+    owner: str
+    reason: str
+    since: float
+    until: float | None = None
+    run: int | None = None
+    fits_until: float = 0
+    preemptable: bool = False
+    stops_queue: bool = False
+
+
+class Marks(Struct, omit_defaults=True):
+    """`resume` lists the daemons that poolkeeper turned off and owes a turn-on.
+
+    `serial` grows whenever the host's files must change.
+    """
+
+    holds: list[Hold] = []
+    swap: Swap | None = None
+    resume: list[str] | None = None
+    serial: int = 0
+
+    def of_run(self, run: int) -> Hold | None:
+        return next((hold for hold in self.holds if hold.run == run), None)
+
+    def hold(self, hold: Hold) -> None:
+        """Take a hold, or replace the owner's earlier one."""
+        self.holds = sorted([*self.others(hold.owner), hold], key=lambda each: each.since)
+
+    def others(self, owner: str) -> list[Hold]:
+        return [hold for hold in self.holds if hold.owner != owner]
+
+    def release_run(self, run: int) -> None:
+        self.holds = [hold for hold in self.holds if hold.run != run]
+
+    def release_swap(self, run: int) -> None:
+        if self.swap and self.swap.run == run:
+            self.swap = None
+
+    def gate(self, jobs: Jobs) -> Gate | None:
+        """A job may start only if every hold lets it."""
+        if not self.holds:
+            return None
+        fits_until = int(min(hold.fits_until for hold in self.holds))
+        return Gate(
+            reason="; ".join(f"{hold.reason} ({hold.owner})" for hold in self.holds),
+            fits_until=fits_until,
+            limit_attribute=jobs.limit if fits_until else "",
+            preemptable_attribute=jobs.preemptable if all(hold.preemptable for hold in self.holds) else "",
+            stops_queue=any(hold.stops_queue for hold in self.holds),
+        )
+
+    def stamp(self, jobs: Jobs) -> str:
+        gate = self.gate(jobs)
+        return gate.stamp if gate else ""
+
+    def dropins(self, jobs: Jobs) -> Dropins:
+        return Dropins(self.serial, self.gate(jobs), self.swap)
+
+    def files_differ(self, other: "Marks") -> bool:
+        return (self.holds, self.swap) != (other.holds, other.swap)
+
+    def news(self, old: "Marks") -> list[tuple[str, str]]:
+        """The kind and text of an event for each hold that came or went."""
+        now, then = ({(hold.owner, hold.reason) for hold in marks.holds} for marks in (self, old))
+        return [("held", f"held by {owner}: {reason}") for owner, reason in now - then] + [
+            ("released", f"released the hold of {owner}: {reason}")
+            for owner, reason in then - now
+            if owner not in dict(now)
+        ]

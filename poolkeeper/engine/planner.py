@@ -1,0 +1,93 @@
+"""What a workflow writes its plan with."""
+
+import time
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from poolkeeper.condor.facts import Job
+from poolkeeper.engine.plan import Plan, Stage
+from poolkeeper.engine.pool import Inventory, Pool
+from poolkeeper.engine.records import POOL, Presence, Request
+from poolkeeper.engine.step import Step, dump
+from poolkeeper.errors import Refused, suggestion
+from poolkeeper.hosts.machine import Machine
+from poolkeeper.hosts.selection import folded
+from poolkeeper.values import Share
+
+
+class Planner:
+    def __init__(self, pool: Pool, request: Request) -> None:
+        self.pool, self.request, self.config = pool, request, pool.config
+        self.written = Plan(made=time.time())
+        self.checks = 0
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        inventory = self.pool.inventory()
+        self.written.notes += inventory.warnings
+        return inventory
+
+    @cached_property
+    def workers(self) -> list[Presence]:
+        return self.pool.ledger.workers()
+
+    @cached_property
+    def all_hosts(self) -> list[Machine]:
+        return self.pool.select(self.inventory, ["all"])
+
+    def jobs_on(self, hosts: Iterable[Machine]) -> list[Job]:
+        """The jobs that run on these hosts now, those on access points included."""
+        names = {host.name for host in hosts}
+        return [
+            job
+            for job in self._jobs
+            if (job.access_point.rpartition("@")[2] if job.local else job.machine) in names
+        ]
+
+    @cached_property
+    def _jobs(self) -> list[Job]:
+        return self.pool.jobs()
+
+    def check(self, hosts: Sequence[Machine], *steps: Step) -> None:
+        """A first stage, which touches nothing and reports every problem before the run stops."""
+        self.each("Check before touching anything", hosts, *steps, vital=True)
+        self.checks = len(self.written.stages)
+        self.written.vital += [host.name for host in hosts if host.vital]
+        if missing := [host.name for host in hosts if host.name in self.inventory.missing]:
+            self.note(f"Not in the collector: {folded(missing)}. Any that does not answer is left not done.")
+
+    def each(self, title: str, hosts: Iterable[Machine], *steps: Step, **options: Any) -> None:
+        """The hosts go through the steps side by side, once every host is through the stages before."""
+        self.add(title, [host.name for host in hosts], steps, **options)
+
+    def once(self, title: str, *steps: Step, **options: Any) -> None:
+        """Steps for the pool as a whole."""
+        self.add(title, [POOL], steps, vital=True, **options)
+
+    def on_cancel(self, title: str, hosts: Iterable[Machine], *steps: Step) -> None:
+        """For the hosts that a cancelled run had disturbed. Its holds are released in any case."""
+        self.each(title, hosts, *steps, phase="undo", if_disturbed=True)
+
+    def add(self, title: str, names: list[str], steps: Sequence[Step], **options: Any) -> None:
+        acts_from = next((index for index, step in enumerate(steps) if step.disrupts), None)
+        if names:
+            self.written.stages.append(
+                Stage(title, names, list(map(dump, steps)), acts_from=acts_from, **options)
+            )
+
+    def tolerate(self, failed: Share, among: Sequence[Machine]) -> None:
+        self.written.max_failed = failed.of(len(among))
+
+    def note(self, *texts: str) -> None:
+        """Something that whoever confirms the plan should know."""
+        self.written.notes += texts
+
+    def require_command(self, name: str, hosts: Iterable[Machine]) -> None:
+        by_groups = {tuple(host.groups): host for host in hosts}
+        for groups, host in by_groups.items():
+            if name not in (commands := self.config.access(groups).commands):
+                raise Refused(
+                    f"The config has no command named {name} for {host.name}. "
+                    f"Add it under [commands].{suggestion(name, commands)}"
+                )

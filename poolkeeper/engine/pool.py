@@ -1,0 +1,193 @@
+"""One pool: its config, its ledger, the ways to reach it, and the inventory that outlives its collector."""
+
+import re
+import socket
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from poolkeeper.condor.client import Condor
+from poolkeeper.condor.facts import Job
+from poolkeeper.config import Config, ConfigFile, PoolConfig, listed
+from poolkeeper.engine.ledger import Ledger
+from poolkeeper.errors import Fault, Refused, Trouble
+from poolkeeper.hosts import addresses, selection
+from poolkeeper.hosts.machine import ADDRESS, HOST_NAME, Machine, in_domains
+from poolkeeper.hosts.shell import Shell
+from poolkeeper.values import printable, read_text, some
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Inventory:
+    """Every host known, and what could not be learned just now."""
+
+    def __init__(self, machines: dict[str, Machine]) -> None:
+        self.machines = machines
+        self.missing = set(machines)
+        self.warnings: list[str] = []
+
+
+class Pool:
+    def __init__(self, config: ConfigFile, ledger: Ledger, condor: Condor, shell: Shell) -> None:
+        self.name = ledger.pool
+        self.config_file = config
+        self.ledger = ledger
+        self.condor = condor
+        self.shell = shell
+
+    @classmethod
+    def real(cls, config: ConfigFile, ledger: Ledger) -> "Pool":
+        return cls(config, ledger, Condor(config, ledger.pool), Shell(config))
+
+    @property
+    def config(self) -> Config:
+        return self.config_file.current()
+
+    @property
+    def settings(self) -> PoolConfig:
+        return self.config.pools.get(self.name, PoolConfig())
+
+    @property
+    def addresses_file(self) -> Path:
+        return self.config.state_dir / f"{self.name}.addresses"
+
+    @cached_property
+    def collector_domains(self) -> list[str]:
+        hosts = (re.split(r"[:?]", collector)[0].lower().rstrip(".") for collector in self.condor.collectors)
+        return [
+            (host if re.search(r"\..*[a-z]", host) else socket.getfqdn(host)).partition(".")[2]
+            for host in hosts
+        ]
+
+    def admits(self, name: str) -> bool:
+        """Anyone who can advertise can claim any name, and workers run commands as root on these."""
+        domains = [domain.lower().strip(".") for domain in self.settings.domains] or self.collector_domains
+        return bool(HOST_NAME.fullmatch(name)) and in_domains(name, domains)
+
+    def each(self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
+        with ThreadPoolExecutor(self.config.parallel) as threads:
+            return list(threads.map(work, items))
+
+    def inventory(self) -> Inventory:
+        """What the ledger remembers, brought up to date from the collector if that answers."""
+        stored = self.ledger.machines()
+        if not stored and self.addresses_file.exists():
+            self.learn(addresses.parse(read_text(self.addresses_file)))
+            stored = self.ledger.machines()
+        inventory = Inventory({name: replace(machine) for name, machine in stored.items()})
+        matches: dict[str, set[str]] = {}
+        try:
+            self._take_masters(inventory)
+            groups = self.config.groups.items()
+            matches = {
+                name: self.condor.matching(group.constraint) for name, group in groups if group.constraint
+            }
+        except Fault as fault:
+            if not stored:
+                raise Refused(f"No host of pool {self.name} is known yet, and {fault}.") from None
+            inventory.warnings.append(f"The hosts are those remembered, since {fault}.")
+        self._assign_groups(inventory, matches)
+        change = self.ledger.change()
+        # A glidein comes and goes, so it is not remembered.
+        change.put_machines(
+            m for m in inventory.machines.values() if m != stored.get(m.name) and not m.glidein
+        )
+        change.commit()
+        return inventory
+
+    def _take_masters(self, inventory: Inventory) -> None:
+        strangers = []
+        for ad in sorted(self.condor.ads("MASTER"), key=lambda ad: (not ad.glidein, ad.started)):
+            known = inventory.machines.get(ad.machine)
+            if ad.glidein and known and not known.glidein:
+                continue
+            if not (self.admits(ad.machine) or (ad.glidein and HOST_NAME.fullmatch(ad.machine))):
+                strangers.append(printable(ad.machine)[:80])
+                continue
+            machine = inventory.machines.setdefault(ad.machine, Machine(ad.machine))
+            machine.address = ad.address if ADDRESS.fullmatch(ad.address) else machine.address
+            # A master that holds its daemons off lists none.
+            machine.roles = ad.daemons or machine.roles
+            machine.build, machine.glidein, machine.ends = printable(ad.build), ad.glidein, ad.ends
+            inventory.missing.discard(ad.machine)
+        if strangers:
+            inventory.warnings.append(
+                f"Left out, as outside the pool's domains: {some(strangers)}. "
+                f"If they are yours, set `domains` under [pools.{self.name}]."
+            )
+
+    def _assign_groups(self, inventory: Inventory, matches: dict[str, set[str]]) -> None:
+        groups = self.config.groups
+        named = {
+            name: {host for word in selection.words(listed(group.hosts)) for host in selection.expand(word)}
+            for name, group in groups.items()
+        }
+        # A host with no slots in the collector cannot be judged by a constraint, so it stays where it was.
+        judged = set(self.condor.loads(self.ledger.site)) if matches else set()
+        for host, machine in inventory.machines.items():
+            remembered = machine.groups if host not in judged else []
+            machine.groups = [
+                name
+                for name, group in groups.items()
+                if named[name] & {host, host.partition(".")[0], "all"}
+                or host in matches.get(name, ())
+                or (group.constraint and name in remembered)
+            ]
+
+    def learn(self, entries: list[addresses.Entry]) -> list[Machine]:
+        """Remember the masters in an addresses file, asking each for what the file leaves out."""
+        known = self.ledger.machines()
+
+        def identify(entry: addresses.Entry) -> Machine:
+            name, roles = entry.host, entry.daemons or []
+            with suppress(Trouble):
+                name = name or self.condor.settings(entry.address, ["FULL_HOSTNAME"])["FULL_HOSTNAME"].lower()
+                roles = sorted(self.condor.daemons(entry.address)) or roles
+            name = name or next((m.name for m in known.values() if m.address == entry.address), "")
+            if not name:
+                raise Refused(
+                    f"No master answers at {entry.address}. Put its host's name after it, or remove it."
+                )
+            if not self.admits(name):
+                raise Refused(f"{printable(name)} is outside the domains of pool {self.name}.")
+            machine = known.get(name, Machine(name))
+            return replace(machine, address=entry.address, roles=roles or machine.roles)
+
+        machines, change = self.each(identify, entries), self.ledger.change()
+        change.put_machines(machines)
+        change.commit()
+        return machines
+
+    def select(self, inventory: Inventory, typed: list[str], constraint: str | None = None) -> list[Machine]:
+        """With both names and a constraint, the named hosts that meet it."""
+        if not typed and not constraint:
+            raise Refused("No hosts are given. Name some, or a range, @group, all, or --constraint.")
+        chosen = selection.select(typed or ["all"], inventory.machines, self.config.groups)
+        if constraint:
+            matches = self.condor.matching(constraint)
+            chosen = [machine for machine in chosen if machine.name in matches]
+        if not chosen:
+            raise Refused(f"No host matches {constraint or ' '.join(typed)!r}.")
+        return chosen
+
+    def jobs(self, machines: list[str] | None = None) -> list[Job]:
+        """The running jobs that access points tell of. Silent ones are left out, so it proves nothing."""
+
+        def ask(schedd: str) -> list[Job]:
+            try:
+                return self.condor.jobs(schedd, machines)
+            except Fault:
+                return []
+
+        try:
+            schedds = {ad.address for ad in self.condor.ads("SCHEDD")}
+        except Fault:
+            return []
+        return [job for jobs in self.each(ask, schedds) for job in jobs]

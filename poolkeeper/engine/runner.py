@@ -1,0 +1,227 @@
+"""Runs one step over a ticket's lanes, and commits the outcome. Hosts that wait, fail or lag split off."""
+
+import math
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import lru_cache
+
+import structlog
+from msgspec.structs import replace
+from redis import RedisError
+
+from poolkeeper.engine.host import Batch, Host, Superseded
+from poolkeeper.engine.ledger import Ledger
+from poolkeeper.engine.marks import Marks
+from poolkeeper.engine.plan import Plan
+from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.records import POOL, Ticket
+from poolkeeper.engine.step import Again, Done, Leave, Needed, Step, Verdict, Waiting, load
+from poolkeeper.errors import Failure, Fault, Trouble
+from poolkeeper.values import printable, span
+
+Result = Verdict | Trouble
+LAGGARDS_AFTER = 0.3
+SHORTEST_POLL, LONGEST_POLL, LONGEST_WATCHED_POLL = 0.1, 20, 300
+FEWEST_TRIES = 2
+
+log = structlog.get_logger()
+
+
+@lru_cache(maxsize=32)
+def stored_plan(ledger: Ledger, run: int, version: int, created: float) -> Plan:
+    return ledger.plan(run)
+
+
+def run_step(pool: Pool, ticket_id: str, index: int) -> Ticket | None:
+    """Returns the ticket as it stands afterwards, or None if its chain ends here."""
+    ticket = pool.ledger.tickets([ticket_id]).get(ticket_id)
+    if ticket is None or ticket.step != index or ticket.claim:
+        return None  # A duplicate, or late.
+    claimed, change = replace(ticket, claim=uuid.uuid4().hex), pool.ledger.change()
+    change.expect_ticket(ticket)
+    change.put_ticket(claimed)
+    try:
+        return Attempt(pool, claimed).run() if change.commit() else None
+    except Superseded:
+        return None
+
+
+def poll_time(now: float, waited: float, longest: float) -> float:
+    """Slower the longer it has waited, and on a grid, so that hosts fall due together."""
+    interval = min(longest, SHORTEST_POLL * 2 ** int(math.log2(max(1, waited / 4 / SHORTEST_POLL))))
+    return (now // interval + 1) * interval
+
+
+class Attempt:
+    def __init__(self, pool: Pool, ticket: Ticket) -> None:
+        self.pool, self.ledger, self.ticket = pool, pool.ledger, ticket
+        self.run_record = run = self.ledger.run(ticket.run)
+        self.plan = stored_plan(self.ledger, run.id, run.plan_version, run.created)
+        self.stage = self.plan.stages[ticket.stage]
+        self.step_name = self.stage.steps[ticket.step]["step"]
+        lanes = self.ledger.lanes(run.id, ticket.phase, ticket.hosts)
+        self.batch = Batch(pool, list(lanes.values()), run, ticket)
+        self.serials = {host.name: host.applied for host in self.batch.hosts}
+
+    def run(self) -> Ticket | None:
+        hosts = self.batch.hosts
+        try:
+            self.step = load(self.stage.steps[self.ticket.step])
+            self.amend(hosts, "before")
+        except Failure as failure:
+            self.step = Step()
+            return self.commit(dict.fromkeys(hosts, failure))
+        if len(hosts) == 1:
+            return self.commit({hosts[0]: self.try_host(hosts[0])})
+        with ThreadPoolExecutor(self.pool.config.parallel) as threads:
+            running: dict[Future[Result], Host] = {
+                threads.submit(self.try_host, host): host for host in hosts
+            }
+            seen = 0
+            while True:
+                finished, lagging = wait(running, LAGGARDS_AFTER)
+                if not lagging:
+                    return self.commit({host: future.result() for future, host in running.items()})
+                if len(finished) == seen > 0:
+                    results = {running.pop(future): future.result() for future in finished}
+                    self.commit(results, staying=list(running.values()))
+                    finished = set()
+                seen = len(finished)
+
+    def try_host(self, host: Host) -> Result:
+        step, lane = self.step, host.lane
+        lane.since = lane.since or time.time()
+        try:
+            verdict = step.check(host)
+            if isinstance(verdict, Needed) and abs(time.time() - lane.applied) > step.settles_in:
+                self.batch.fence()
+                step.apply(host)
+                lane.applied = time.time()
+                verdict = step.check(host)
+        except Trouble as trouble:
+            return trouble
+        except (Superseded, RedisError):
+            raise
+        except Exception as error:
+            log.exception("step crashed", run=self.ticket.run, host=host.name, step=self.step_name)
+            return Failure(f"the step crashed: {error!r}")
+        return verdict
+
+    def amend(self, hosts: list[Host], hook: str) -> None:
+        if getattr(type(self.step), hook) is not getattr(Step, hook):
+            self.amend_with(hosts, getattr(self.step, hook))
+
+    def amend_with(self, hosts: list[Host], amendment: Callable[[Marks, Host], None]) -> None:
+        named, run = {host.name: host for host in hosts if host.name != POOL}, self.run_record
+
+        def amend_one(name: str, marks: Marks) -> None:
+            named[name].marks = marks
+            amendment(marks, named[name])
+
+        with self.batch.ticket_lock:
+            self.ledger.amend(list(named), amend_one, self.batch.fence, run=run.id, by=run.request.by)
+        for host in named.values():
+            host.lane.held = bool(host.marks.of_run(run.id))
+
+    def commit(self, results: dict[Host, Result], staying: list[Host] | None = None) -> Ticket | None:
+        """`staying` are laggards, which keep the ticket."""
+        now, ticket = time.time(), self.ticket
+        self.amend([host for host, result in results.items() if isinstance(result, Done)], "after")
+        news: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        for host, result in results.items():
+            for item in [*self.settle(host, result, now), *(("remark", text) for text in host.remarks)]:
+                news[item].append(host.name)
+        # Whatever a run leaves half done stays out of the pool, under its name.
+        if loose := [h for h in results if h.lane.state == "failed" and h.lane.disturbed and not h.lane.held]:
+            self.amend_with(loose, lambda marks, host: marks.hold(host.run_hold()))
+
+        onward = replace(ticket, hosts=[host.name for host in staying]) if staying else self.onward(results)
+        with self.batch.ticket_lock:
+            change = self.ledger.change()
+            change.expect_ticket(ticket)
+            (change.put_ticket if onward.hosts else change.drop_ticket)(onward)
+            change.put_lanes(ticket.run, ticket.phase, (host.lane for host in results))
+            change.put_machines(host.machine for host in results if host.moved)
+            change.put_applied({h.name: h.applied for h in results if h.applied != self.serials[h.name]})
+            for (kind, text), names in news.items():
+                change.record(kind, text, run=ticket.run, hosts=names, step=self.step_name)
+            if left := [host.name for host in results if host.lane.state != "active"]:
+                change.tell_loop(ticket.run, left)
+            if not change.commit():
+                raise Superseded
+            self.ticket = self.batch.ticket = onward
+        return onward if onward.hosts else None
+
+    def onward(self, results: dict[Host, Result]) -> Ticket:
+        """The chain goes on with the lanes that are done or, failing those, retries the ones that faulted."""
+        ticket, halted = replace(self.ticket, claim=""), self.ledger.run(self.ticket.run).halted
+        lanes = [host.lane for host, result in results.items() if isinstance(result, Done)]
+        if lanes and ticket.step + 1 < ticket.end:
+            ticket.step += 1
+        else:
+            lanes = [h.lane for h, r in results.items() if isinstance(r, Fault) and h.lane.open and not lanes]
+            ticket.not_before = min((lane.due for lane in lanes), default=0)
+        lanes = [lane for lane in lanes if lane.acting or not halted]
+        for lane in lanes:
+            lane.activate(self.stage.acts_at(ticket.step))
+        return replace(ticket, hosts=[lane.host for lane in lanes])
+
+    def settle(self, host: Host, result: Result, now: float) -> list[tuple[str, str]]:
+        """Move the lane. Returns the kind and text of each event."""
+        lane, phase = host.lane, self.ticket.phase
+        match result:
+            case Done():
+                kind = "changed" if lane.applied else "confirmed"
+                if lane.step + 1 < len(self.stage.steps):
+                    lane.move(lane.stage, lane.step + 1, now)
+                else:
+                    if lane.broken_at is not None and lane.broken_at <= lane.stage:
+                        lane.broken_at = None
+                    lane.move(self.plan.next_stage(lane, phase, after=lane.stage), 0, now)
+                return [(kind, self.step.describe())]
+            case Leave(state, why):
+                lane.state, lane.why, lane.since = state, printable(why), now
+                return [(state, lane.why)]
+            case Again():
+                lane.move(self.plan.next_stage(lane, phase), 0, now)
+                return [("started-over", str(result))]
+            case Fault():
+                lane.faults, lane.faulting_since = lane.faults + 1, lane.faulting_since or now
+                lasted = now - lane.faulting_since
+                if lane.faults >= FEWEST_TRIES and lasted > self.step.fault_patience(host):
+                    return self.fail(host, f"{result}, for {span(lasted)}", now)
+                return self.park(host, f"another try: {result}", poll_time(now, 2 * lasted, LONGEST_POLL))
+            case Waiting() | Needed():
+                return self.keep_waiting(
+                    host, result if isinstance(result, Waiting) else Waiting(result.why), now
+                )
+            case _:
+                return self.fail(host, str(result), now)
+
+    def keep_waiting(self, host: Host, waiting: Waiting, now: float) -> list[tuple[str, str]]:
+        lane, patience = host.lane, self.step.patience(host)
+        lane.faults = lane.faulting_since = 0
+        if patience is not None and now - lane.since > patience:
+            return self.fail(host, f"gave up after {span(patience)} of waiting for {waiting.why}", now)
+        lane.turn = (lane.turn or "wanted") if waiting.turn else ""
+        waited = now - max(lane.since, lane.applied if waiting.turn else 0)
+        due = poll_time(now, waited, LONGEST_WATCHED_POLL if waiting.watched else LONGEST_POLL)
+        if waiting.until and waiting.until > now:
+            due = min(due, waiting.until)
+        return self.park(host, waiting.why, due)
+
+    def park(self, host: Host, why: str, due: float) -> list[tuple[str, str]]:
+        lane, why = host.lane, printable(why)
+        is_news = why != lane.why
+        lane.state, lane.why, lane.due = "waiting", why, due
+        return [("waiting", f"waiting for {why}")] if is_news else []
+
+    def fail(self, host: Host, why: str, now: float) -> list[tuple[str, str]]:
+        lane = host.lane
+        lane.state, lane.why, lane.since, lane.turn = "failed", printable(why), now, ""
+        if lane.acting:
+            lane.broken_at = max(lane.stage, lane.broken_at or 0)
+        return [("host-failed", lane.why)]

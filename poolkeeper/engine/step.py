@@ -1,0 +1,103 @@
+"""A step names a state of one host. It can tell whether that state holds, and can move towards it."""
+
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from poolkeeper.errors import Failure, Trouble
+from poolkeeper.values import as_typed, convert
+
+if TYPE_CHECKING:
+    from poolkeeper.engine.host import Host
+    from poolkeeper.engine.marks import Marks
+
+STEPS: dict[str, type["Step"]] = {}
+
+
+class Done(Struct):
+    pass
+
+
+class Needed(Struct):
+    """`apply` should run. `why` is shown if the state still does not hold after that."""
+
+    why: str = "its change to take effect"
+
+
+class Waiting(Struct):
+    """`why` completes "waiting for". With `turn`, the host wants or keeps one of its stage's turns.
+
+    A `watched` wait is woken when the host's jobs change, so it is polled rarely: at `until` at the latest.
+    """
+
+    why: str
+    until: float | None = None
+    turn: bool = False
+    watched: bool = False
+
+
+class Leave(Struct):
+    """The host takes no further part in the run."""
+
+    state: Literal["done", "absent"]
+    why: str
+
+
+class Again(Trouble):
+    """Raised when what earlier steps did no longer holds. The lane starts over."""
+
+
+Verdict = Done | Needed | Waiting | Leave
+
+
+class Step(Struct, frozen=True, tag=True, tag_field="step"):
+    """The class's name and fields are stored in plans, and its docstring's first line is shown to people.
+
+    Any method may run twice, on any worker. Raise `Fault` to be tried again, and `Failure` to fail the host.
+    """
+
+    disrupts: ClassVar[bool] = False
+    """From here on a lane finishes its stage even if the run is paused or cancelled, or its window closes."""
+
+    settles_in: ClassVar[float] = 5
+    """Seconds before `apply` is repeated."""
+
+    def __init_subclass__(cls) -> None:
+        STEPS[cls.__name__] = cls
+
+    def describe(self) -> str:
+        return (type(self).__doc__ or type(self).__name__).partition("\n")[0].rstrip(".")
+
+    def before(self, marks: "Marks", host: "Host") -> None:
+        """Change what the host should be like. This is stored before anything is done to it."""
+
+    def check(self, host: "Host") -> Verdict:
+        """By default a step is applied once, and is done if that raises nothing."""
+        return Done() if host.lane.applied else Needed()
+
+    def apply(self, host: "Host") -> None:
+        pass
+
+    def after(self, marks: "Marks", host: "Host") -> None:
+        """As `before`, once the step is done."""
+
+    def patience(self, host: "Host") -> float | None:
+        """Seconds after which waiting becomes failure, or None."""
+        return host.config.timeouts.start
+
+    def fault_patience(self, host: "Host") -> float:
+        return host.config.timeouts.unreachable
+
+
+def dump(step: Step) -> dict[str, Any]:
+    return dict(as_typed(step))
+
+
+def kind_of(stored: dict[str, Any]) -> type[Step]:
+    if stored["step"] not in STEPS:
+        raise Failure(f"this worker has no step named {stored['step']}")
+    return STEPS[stored["step"]]
+
+
+def load(stored: dict[str, Any]) -> Step:
+    return convert(stored, kind_of(stored))

@@ -1,0 +1,41 @@
+"""The kinds of trouble, told apart by what should happen next."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Trouble(Exception):
+    """Something that is reported to a person in one message, with no traceback."""
+
+
+class Refused(Trouble):
+    """The request is wrong or not allowed, and nothing was changed."""
+
+
+class Forbidden(Refused):
+    """The caller lacks the right."""
+
+
+class NotFound(Refused):
+    """No such run."""
+
+
+class Fault(Trouble):
+    """It may pass by itself, so the step is tried again."""
+
+
+class Unreachable(Fault):
+    """Nothing answered."""
+
+
+class Failure(Trouble):
+    """It will not pass by itself, so the host fails at once."""
+
+
+class Denied(Failure):
+    """A daemon answered, and does not accept this identity as an administrator."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    nearest = get_close_matches(word, list(known), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

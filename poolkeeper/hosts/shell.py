@@ -1,0 +1,185 @@
+"""What HTCondor cannot do, done over OpenSSH with the site's own ssh config. `host.sh` is the other end."""
+
+import re
+import shlex
+import subprocess
+import threading
+from collections import defaultdict
+from importlib.resources import files
+from tempfile import TemporaryDirectory
+
+from msgspec import Struct
+
+from poolkeeper.condor.dropins import Dropins
+from poolkeeper.config import ConfigFile
+from poolkeeper.errors import Failure, Unreachable
+from poolkeeper.hosts.machine import ADDRESS, Machine
+from poolkeeper.values import printable
+
+FUNCTIONS = files(__package__).joinpath("host.sh").read_text()
+MARKERS = "/var/lib/poolkeeper/commands"
+POLICY = (
+    r"^([^.]+\.)?(SLOT[0-9A-Z_]*_)?"
+    r"(START|PREEMPT|KILL|SUSPEND|CONTINUE|RANK|IS_OWNER|WANT_SUSPEND|WANT_VACATE|WANT_HOLD|"
+    r"MAXJOBRETIREMENTTIME|MACHINEMAXVACATETIME|CLAIM_WORKLIFE|START_(LOCAL|SCHEDULER|VANILLA)_UNIVERSE)$"
+)
+REPLY = "poolkeeper:"  # What comes before this is the noise of login scripts.
+SSH_FAILED = 255
+LASTING = re.compile("Permission denied|Host key verification failed|Bad configuration|Bad owner")
+
+
+class Knob(Struct, frozen=True):
+    value: str
+    source: str
+
+
+class Survey(Struct, frozen=True):
+    """A host's disk, as opposed to its running daemons. `changed` lists the files just written or removed."""
+
+    boot_id: str
+    clock: float
+    build: str
+    config_error: str = ""
+    knobs: dict[str, Knob] = {}
+    dropins: list[str] = []
+    changed: list[str] = []
+
+
+class Outcome(Struct, frozen=True):
+    """How a command stands. With no status, and not running, it was cut short."""
+
+    status: int | None
+    output: str = ""
+    running: bool = False
+    rebooted: bool = False
+    started: bool = True
+
+
+class Shell:
+    """`None` in place of a machine is the worker's own."""
+
+    def __init__(self, config: ConfigFile) -> None:
+        self._config = config
+        self._places = threading.Semaphore(config.current().parallel)
+        # Not in the state folder, whose path may be too long for a socket.
+        self._sockets = TemporaryDirectory(prefix="pk", ignore_cleanup_errors=True)
+
+    def survey(self, machine: Machine, knobs: str = POLICY) -> Survey:
+        return parse_survey(self.script(machine, call("survey", self._folder(machine), knobs)))
+
+    def put(self, machine: Machine, site: str, dropins: Dropins) -> Survey:
+        folder = self._folder(machine)
+        changes = "\n".join(
+            call("put", f"{folder}/{name}", text) if text else call("remove", f"{folder}/{name}")
+            for name, text in dropins.files(site, machine.name).items()
+        )
+        script = f"if {call('is_newest', site, str(dropins.serial))}; then\n{changes}\nfi"
+        return parse_survey(self.script(machine, f"{script}\n{call('survey', folder, POLICY)}"))
+
+    def master_address(self, machine: Machine) -> str:
+        address = self.script(machine, "master_address").strip()
+        return address if ADDRESS.fullmatch(address) else ""
+
+    def once(self, machine: Machine | None, key: str, command: str = "", wait: float = 0) -> Outcome:
+        """Run a command at most once for its key. With no command, only look."""
+        folder = MARKERS if machine else self._config.current().state_dir / "commands"
+        return parse_outcome(self.script(machine, call("once", f"{folder}/{key}", command, str(wait))))
+
+    def attempt(self, machine: Machine | None, command: str) -> Outcome:
+        return parse_outcome(self.script(machine, call("attempt", command)))
+
+    def cannot_run(self, machine: Machine, command: str) -> str:
+        """Why the command would not even start, if that can be told without running it."""
+        probe = call("sh", "-n", "-c", command)
+        if program := re.match(r"\s*([\w./-]+)(\s|$)", command):
+            probe += f" && {{ command -v {program[1]} >/dev/null || ! echo '{program[1]} is not found'; }}"
+        outcome = self.attempt(machine, probe)
+        return outcome.output if outcome.status else ""
+
+    def dag_scripts(self, machine: Machine) -> int:
+        return int(self.script(machine, "dag_scripts").split()[-1])
+
+    def script(self, machine: Machine | None, body: str) -> str:
+        # The braces make the shell read all of it first, so a dropped connection never runs half.
+        script = f"{{\necho {REPLY}\n{FUNCTIONS}\n{body}\n}} </dev/null\n"
+        deadline = self._config.current().timeouts.ssh
+        try:
+            with self._places:
+                done = subprocess.run(
+                    self._ssh(machine) if machine else ["sh", "-s"],
+                    input=script,
+                    capture_output=True,
+                    encoding="utf-8",
+                    errors="replace",
+                    timeout=deadline,
+                )
+        except subprocess.TimeoutExpired:
+            raise Unreachable(f"ssh: no answer in {deadline}") from None
+        except FileNotFoundError:
+            raise Failure("ssh is not installed on the worker's machine") from None
+        if done.returncode == 0:
+            return done.stdout.partition(f"{REPLY}\n")[2]
+        complaint = printable(done.stderr.strip()[-400:]) or f"exit status {done.returncode}"
+        dropped = done.returncode == SSH_FAILED or done.returncode > 128 or done.returncode < 0
+        if dropped and not LASTING.search(complaint):
+            raise Unreachable(f"ssh: {complaint.removeprefix('ssh: ')}")
+        raise Failure(f"over ssh: {complaint}")
+
+    def _folder(self, machine: Machine) -> str:
+        return self._config.current().access(machine.groups).dropin_dir.rstrip("/")
+
+    def _ssh(self, machine: Machine) -> list[str]:
+        config = self._config.current()
+        ssh = config.access(machine.groups).ssh
+        options = [
+            *(ssh.options or []),  # First, since ssh keeps the first value that it sees.
+            "BatchMode=yes",
+            f"ConnectTimeout={max(1, round(config.timeouts.call))}",
+            "ServerAliveInterval=4",
+            "ControlMaster=auto",
+            "ControlPersist=20",
+            f"ControlPath={self._sockets.name}/%C",
+            *([f"User={ssh.user}"] if ssh.user else []),
+        ]
+        shell = "sudo -n sh -s" if ssh.sudo else "sh -s"
+        return ["ssh", "-T", *(f"-o{option}" for option in options), "--", machine.name, shell]
+
+
+def call(*words: str) -> str:
+    return shlex.join(words)
+
+
+def parse_reply(reply: str) -> tuple[defaultdict[str, list[str]], str]:
+    """Lines of "name value", an empty line, then free text."""
+    facts = defaultdict(list)
+    head, _, text = reply.partition("\n\n")
+    for line in head.splitlines():
+        name, _, value = line.partition(" ")
+        facts[name].append(value)
+    return facts, text
+
+
+def parse_survey(reply: str) -> Survey:
+    facts, text = parse_reply(reply)
+    knobs = re.findall(r"^([\w.]+) (?:= ?(.*)|@=(\w+)\n((?s:.*?))\n *@\3)\n+ # at: (.*)", text, re.MULTILINE)
+    return Survey(
+        boot_id=facts["boot_id"][0],
+        clock=float(facts["clock"][0]),
+        build="".join(facts["build"]),
+        config_error=printable(text.strip()[-400:]) if facts["broken"] else "",
+        knobs={name.upper(): Knob(line or block, source) for name, line, _, block, source in knobs},
+        dropins=facts["dropin"],
+        changed=facts["changed"],
+    )
+
+
+def parse_outcome(reply: str) -> Outcome:
+    facts, output = parse_reply(reply)
+    status = "".join(facts["status"])
+    return Outcome(
+        int(status) if status else None,
+        printable(output.strip()),
+        running=bool(facts["running"]) and not status,
+        rebooted=bool(facts["rebooted"]),
+        started=not facts["unstarted"],
+    )

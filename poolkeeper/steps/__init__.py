@@ -1,0 +1,1 @@
+"""The vocabulary that workflows are written in."""

@@ -1,0 +1,141 @@
+"""Steps that change nothing on a host."""
+
+from collections.abc import Callable, Iterator
+
+from poolkeeper.engine.host import Host
+from poolkeeper.engine.step import Done, Leave, Step, Verdict, Waiting
+from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
+from poolkeeper.hosts.machine import Machine
+from poolkeeper.hosts.shell import Outcome
+
+SECOND_CHANCES = 2
+
+
+class Fit(Step, frozen=True):
+    """The host can be worked on: access, ssh, the site's commands, and a config that parses."""
+
+    commands: list[str] = []
+    on: str | None = None  # The one host that runs them, if not each.
+
+    def check(self, host: Host) -> Verdict:
+        troubles: dict[str, Trouble] = {}
+        probes: dict[str, Callable[[Host], object]] = {"master": Host.running_build, "ssh": self.probe_disk}
+        for way, probe in probes.items():
+            try:
+                probe(host)
+            except Trouble as trouble:
+                troubles[way] = trouble
+        if not troubles:
+            return Done()
+        report = "; ".join(map(str, troubles.values()))
+        faults = [trouble for trouble in troubles.values() if isinstance(trouble, Fault)]
+        if len(faults) == len(troubles) == 1 and host.lane.faults < SECOND_CHANCES:
+            raise faults[0]
+        if isinstance(troubles.get("master"), Unreachable) and not (host.machine.vital or host.lane.held):
+            return Leave("absent", f"it was down before the run began: {report}")
+        raise Failure(report)
+
+    def probe_disk(self, host: Host) -> None:
+        if problems := list(self.problems(host)):
+            raise Failure("; ".join(problems))
+
+    def problems(self, host: Host) -> Iterator[str]:
+        if not host.by_ssh:
+            yield from ['this needs ssh, and the config has gate = "remote-config"'] * bool(self.commands)
+            return
+        if problem := host.config_problem():
+            yield problem
+        for name in self.commands if self.on in (None, host.name) else ():
+            if (command := host.command(name)) and (problem := host.shell.cannot_run(host.machine, command)):
+                yield f"the {name} command cannot run: {problem}"
+
+
+class LeftOut(Step, frozen=True):
+    """The host is left out."""
+
+    why: str
+
+    def check(self, host: Host) -> Verdict:
+        return Leave("absent", self.why)
+
+
+def attempt(host: Host, name: str) -> Outcome:
+    if not (command := host.command(name)):
+        raise Failure(f"the config has no command named {name}")
+    return host.shell.attempt(host.machine, command)
+
+
+def complaint(outcome: Outcome) -> str:
+    return f"exit status {outcome.status}" + (f": {outcome.output}" if outcome.output else "")
+
+
+class Needs(Step, frozen=True):
+    """The --if command picks the host."""
+
+    command: str
+
+    def check(self, host: Host) -> Verdict:
+        if host.lane.held or host.lane.disturbed or attempt(host, self.command).status == 0:
+            return Done()
+        host.remark(f"Passed over, since {self.command} is false.")
+        return Leave("done", "")
+
+
+class NeedsNoMore(Step, frozen=True):
+    """The --if command has become false."""
+
+    command: str
+
+    def check(self, host: Host) -> Verdict:
+        if attempt(host, self.command).status == 0:
+            raise Failure(f"{self.command} is still true afterwards")
+        return Done()
+
+
+class Healthy(Step, frozen=True):
+    """The site's health command passes, if there is one."""
+
+    def patience(self, host: Host) -> float:
+        return host.config.timeouts.health
+
+    def check(self, host: Host) -> Verdict:
+        if host.command("health") and (outcome := attempt(host, "health")).status != 0:
+            return Waiting(f"the health command to pass ({complaint(outcome)})")
+        return Done()
+
+
+class Unhindered(Step, frozen=True):
+    """The site's hold_back command lets the run go on."""
+
+    def patience(self, host: Host) -> None:
+        return None
+
+    def check(self, host: Host) -> Verdict:
+        if command := host.config.rolling.hold_back:
+            outcome = host.batch.shared("hold back", lambda: host.shell.attempt(None, command))
+            if outcome.status != 0:
+                return Waiting(f"the site's hold_back command to pass ({complaint(outcome)})")
+        return Done()
+
+
+class CoveredBy(Step, frozen=True):
+    """The other central managers are healthy."""
+
+    others: list[str]
+
+    def patience(self, host: Host) -> None:
+        return None
+
+    def check(self, host: Host) -> Verdict:
+        others = host.pool.ledger.machines(name for name in self.others if name != host.name).values()
+        if sick := [other.name for other in others if not self.healthy(host, other)]:
+            return Waiting(f"the other central manager, {', '.join(sick)}, to be healthy")
+        return Done()
+
+    def healthy(self, host: Host, other: Machine) -> bool:
+        try:
+            daemons = host.peer(other).running()
+        except Trouble:
+            return False
+        needed = "COLLECTOR" if "COLLECTOR" in other.roles else "NEGOTIATOR"
+        return needed in daemons and daemons[needed].alive

@@ -1,0 +1,158 @@
+"""Turning a host's daemons off and on, and restarting its master in between."""
+
+from contextlib import suppress
+from typing import ClassVar
+
+from poolkeeper.condor.dropins import Swap
+from poolkeeper.condor.facts import Command, short_build
+from poolkeeper.engine.host import Host
+from poolkeeper.engine.marks import Marks
+from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
+from poolkeeper.errors import Fault, Trouble
+from poolkeeper.steps.emptying import confirm_empty
+from poolkeeper.values import some
+
+
+class Saved(Step, frozen=True):
+    """The master's address, build and daemons are noted."""
+
+    def check(self, host: Host) -> Verdict:
+        if "on" not in host.notes:
+            build, daemons = host.running_build(), host.daemons()
+            with suppress(Fault):
+                host.notes["started"] = max((ad.started for ad in host.ads("MASTER")), default=0)
+            # What an earlier run turned off counts as on, or two shutdowns would leave nothing to start.
+            on = {name for name, daemon in daemons.items() if daemon.pid} | set(host.marks.resume or ())
+            host.notes.update(
+                on=sorted(on), off=sorted(daemons.keys() - on), build=build, address=host.machine.address
+            )
+        return Done()
+
+
+class Off(Step, frozen=True):
+    """Only the master runs."""
+
+    disrupts: ClassVar[bool] = True
+
+    def before(self, marks: Marks, host: Host) -> None:
+        marks.resume = host.notes["on"]
+
+    def check(self, host: Host) -> Verdict:
+        # Sent even if nothing runs: a master that was not told would restart on finding a new binary.
+        if not host.lane.applied:
+            return Needed()
+        running = host.running()
+        return Needed(f"{some(running)} to stop") if running else Done()
+
+    def apply(self, host: Host) -> None:
+        confirm_empty(host)
+        host.send(Command.DAEMONS_OFF)
+
+
+class HeldOff(Step, frozen=True):
+    """The daemons stay off if the master restarts."""
+
+    def before(self, marks: Marks, host: Host) -> None:
+        marks.swap = Swap(host.run.id, shared_port="sock=" in host.machine.address)
+        host.notes["swapped"] = True
+
+    def check(self, host: Host) -> Verdict:
+        return Done() if host.applied == host.marks.serial else Needed()
+
+    def apply(self, host: Host) -> None:
+        host.put_dropins()
+
+
+class Restarted(Step, frozen=True):
+    """The master has restarted, on the build that is installed."""
+
+    disrupts: ClassVar[bool] = True
+    settles_in: ClassVar[float] = 15
+
+    def check(self, host: Host) -> Verdict:
+        running, installed = host.running_build(), host.notes.get("installed") or host.notes["build"]
+        # A package may have restarted the service itself, which gives the master a new address.
+        host.notes["restarted"] = host.notes.get("restarted") or host.machine.address != host.notes["address"]
+        if host.notes["restarted"] and running == installed:
+            return Done()
+        return Needed(f"its master to come back on {short_build(installed)}")
+
+    def apply(self, host: Host) -> None:
+        confirm_empty(host)
+        host.send(Command.RESTART)
+        host.notes["restarted"] = True
+
+
+class On(Step, frozen=True):
+    """The daemons that were on before are on, and no others.
+
+    `only` leaves the rest for a later `start`. `listed` gives daemons by host, where the ledger has none.
+    """
+
+    only: list[str] | None = None
+    listed: dict[str, list[str]] = {}
+
+    def before(self, marks: Marks, host: Host) -> None:
+        marks.release_swap(host.run.id)
+
+    def after(self, marks: Marks, host: Host) -> None:
+        if self.only is None:
+            marks.resume = None
+
+    def fault_patience(self, host: Host) -> float:
+        timeouts = host.config.timeouts
+        return timeouts.start if "boot id" in host.notes else timeouts.unreachable
+
+    def wanted(self, host: Host) -> set[str]:
+        if "on" not in host.notes:
+            daemons, owed = host.daemons(), self.listed.get(host.name, host.marks.resume)
+            on = set((daemons or host.machine.roles) if owed is None else owed)
+            on |= {name for name, daemon in daemons.items() if daemon.pid}
+            host.notes.update(on=sorted(on), off=sorted(daemons.keys() - on))
+        return {name for name in host.notes["on"] if self.only is None or name in self.only}
+
+    def check(self, host: Host) -> Verdict:
+        wanted, running = self.wanted(host), host.running()
+        if host.notes.get("swapped") or wanted != running.keys():
+            return Needed(f"{some(sorted(wanted ^ running.keys())) or 'its daemons'} to be as before")
+        starting = [name for name, daemon in running.items() if not daemon.alive]
+        return Waiting(f"{some(starting)} to start") if starting else Done()
+
+    def apply(self, host: Host) -> None:
+        if host.by_ssh and host.applied != host.marks.serial:
+            host.put_dropins()
+        wanted, daemons = self.wanted(host), host.daemons()
+        running = {name: daemon for name, daemon in daemons.items() if daemon.pid}
+        if not running and has_new_binary(host):
+            # Told "on", it would restart by itself, and be unreachable for two minutes first.
+            host.send(Command.RESTART)
+            host.notes["swapped"] = False
+            return
+        for name in running.keys() - wanted:
+            if any(startd.claimed for startd in host.startds({name: running[name]}).values()):
+                host.remark(f"{name} was off before, but has jobs now, so it stays on.")
+                host.notes["on"].append(name)
+                wanted.add(name)
+        reconfig = [Command.RECONFIG] * bool(
+            host.notes.get("swapped") or (not running and wanted - daemons.keys())
+        )
+        if reconfig:
+            host.require_sound_config()
+        if wanted or self.only is None:
+            # Not one by one: a master that was told "off" turns those off again at its next reconfig.
+            unwanted = {*daemons, *host.notes["on"], *host.notes["off"]} - wanted
+            host.send(
+                *reconfig, Command.DAEMONS_ON, *((Command.DAEMON_OFF, name) for name in sorted(unwanted))
+            )
+        else:
+            host.send(Command.DAEMONS_OFF, *reconfig)
+        host.notes["swapped"] = False
+
+
+def has_new_binary(host: Host) -> bool:
+    """As far as ssh can tell: turning a pool on must not depend on it."""
+    try:
+        installed = host.survey().build if host.by_ssh else ""
+    except Trouble:
+        return False
+    return installed.startswith("$CondorVersion") and installed != host.running_build()

@@ -1,0 +1,212 @@
+"""Waiting for jobs to leave a host, and vacating those that the request allows."""
+
+import time
+from typing import ClassVar
+
+import msgspec
+
+from poolkeeper.condor.facts import Job, Startd
+from poolkeeper.engine.host import Host
+from poolkeeper.engine.step import Again, Done, Needed, Step, Verdict, Waiting
+from poolkeeper.errors import Failure, Fault
+from poolkeeper.steps.eviction import Eviction, ending, listing
+from poolkeeper.steps.gate import require_hold
+from poolkeeper.values import counted
+
+CHECKPOINT_NEWS = 30  # How long a schedd gets to hear that a job has left its host.
+VACATE_AGAIN = 900  # Longer than the stock MachineMaxVacateTime.
+
+
+def closed_startds(host: Host) -> dict[str, Startd]:
+    require_hold(host)
+    startds = host.startds()
+    if not all(startd.stamp and startd.gated for startd in startds.values()):
+        raise Again("its gate was open")
+    return startds
+
+
+def confirm_empty(host: Host) -> None:
+    """Ask the host itself, behind its closed gate. Every destructive step does so right before it acts."""
+    if any(startd.claimed for startd in closed_startds(host).values()):
+        raise Again("a job has landed on it")
+
+
+def closed_at(host: Host) -> float:
+    hold = host.marks.of_run(host.run.id)
+    return max(hold.since if hold else 0, host.lane.due_by)
+
+
+def start_of(job: Job) -> str:
+    return f"{job.id} {job.started:.0f}"
+
+
+class Empty(Step, frozen=True):
+    """No job runs on the host.
+
+    `only_from` narrows that to one access point's jobs. With `leaves`, the jobs that may not be evicted are
+    named and left. With `for_now`, whatever can be cleared at the last moment may stay.
+    """
+
+    eviction: Eviction
+    only_from: str | None = None
+    leaves: bool = False
+    for_now: bool = False
+    preemptable: bool = False
+    settles_in: ClassVar[float] = 0.5
+
+    def patience(self, host: Host) -> None:
+        return None
+
+    def check(self, host: Host) -> Verdict:
+        startds, now = closed_startds(host), time.time()
+        jobs, sent = self.jobs(host, startds), host.notes.get("vacate sent", {})
+        if wanted := self.to_vacate(host, jobs):
+            has_turn = host.lane.turn == "held"
+            return (
+                Needed()
+                if has_turn
+                else Waiting(f"its turn to vacate {listing(wanted)}", turn=True, watched=True)
+            )
+        if leaving := [job for job in jobs if sent.get(start_of(job))]:
+            return Waiting(f"the vacating of {listing(leaving)}", turn=True)
+        if unheard := self.checkpoints_unheard(host, now):
+            return Waiting(f"the checkpoint of {listing(unheard)}", turn=True)
+        if jobs and self.leaves and self.eviction.evict_after is None:
+            if not self.only_from:
+                for job in jobs:
+                    host.remark(f"Left job {job.label} running, as --jobs {self.eviction.jobs} asks.")
+            return Done()
+        if jobs:
+            return Waiting(listing(jobs) + ending(jobs), self.next_chance(host, jobs, now), watched=True)
+        if self.leaves or self.for_now or not any(startd.claimed for startd in startds.values()):
+            return Done()
+        return Needed("its last claim to be released")
+
+    def apply(self, host: Host) -> None:
+        startds = closed_startds(host)
+        slots = {slot.name: (address, slot) for address, startd in startds.items() for slot in startd.claimed}
+        for address, slot in slots.values():
+            if slot.idle and not self.for_now:
+                host.condor.vacate_slot(address, slot.name)
+        jobs = self.to_vacate(host, self.jobs(host, startds)) if host.lane.turn == "held" else []
+        if not jobs:
+            return
+        expected = host.notes.setdefault("checkpoints", {})
+        expected |= {start_of(job): msgspec.to_builtins(job) for job in jobs if job.sends_files_on_evict}
+        host.save_notes()
+        by_job = {slot.job: (address, slot) for address, slot in slots.values()}
+        for job in jobs:
+            address, slot = by_job[job.id]
+            # Asked of the startd, a slot with retirement time would only retire, and evict at a bad moment.
+            if not (job.schedd and host.condor.vacate_job(job)):
+                if slot.retirement > 0:
+                    host.remark(
+                        f"Job {job.label} is waited for: it has retirement time, and its schedd denies us."
+                    )
+                    host.notes.setdefault("vacate sent", {})[start_of(job)] = 0
+                    expected.pop(start_of(job), None)
+                    continue
+                host.condor.vacate_slot(address, slot.name)
+            host.notes.setdefault("vacate sent", {})[start_of(job)] = time.time()
+            host.remark(f"Vacated job {job.label}.")
+
+    def jobs(self, host: Host, startds: dict[str, Startd]) -> list[Job]:
+        return [
+            job
+            for job in host.jobs(startds)
+            if self.only_from in (None, job.access_point) and not (self.for_now and self.is_filler(host, job))
+        ]
+
+    def is_filler(self, host: Host, job: Job) -> bool:
+        return job.preemptable and (self.preemptable or any(hold.preemptable for hold in host.marks.holds))
+
+    def to_vacate(self, host: Host, jobs: list[Job]) -> list[Job]:
+        now, sent = time.time(), host.notes.get("vacate sent", {})
+        deadline = self.eviction.deadline(closed_at(host))
+        overdue, due = deadline is not None and now >= deadline, now >= host.lane.due_by
+        return [
+            job
+            for job in jobs
+            if overdue or self.is_filler(host, job) or (due and self.eviction.allows(job, now))
+            if start_of(job) not in sent or 0 < sent[start_of(job)] < now - VACATE_AGAIN
+        ]
+
+    def next_chance(self, host: Host, jobs: list[Job], now: float) -> float | None:
+        """When the policy may change its mind, which no event will tell."""
+        times = [self.eviction.deadline(closed_at(host)), host.lane.due_by]
+        if self.eviction.jobs == "checkpoint" and any(job.self_checkpoints or not job.schedd for job in jobs):
+            times.append(now + max(1, self.eviction.max_loss / 4))
+        return min((each for each in times if each and each > now), default=None)
+
+    def checkpoints_unheard(self, host: Host, now: float) -> list[Job]:
+        """An empty host does not prove that a checkpoint was saved. Only the job's schedd can tell."""
+        expected, unheard = host.notes.get("checkpoints", {}), []
+        for start, stored in list(expected.items()):
+            job = msgspec.convert(stored, Job)
+            try:
+                arrived = host.condor.checkpoint_arrived(job)
+            except Fault:
+                arrived = None
+            if not arrived and now - stored.setdefault("left", now) < (
+                CHECKPOINT_NEWS if arrived is None else 2
+            ):
+                unheard.append(job)
+                continue
+            if not arrived:
+                host.remark(f"The checkpoint of job {job.label} did not arrive.")
+            del expected[start]
+        return unheard
+
+
+class QueueQuiet(Step, frozen=True):
+    """Every job of the access point would survive its restart.
+
+    With `for_long` it may stay off for longer than jobs' leases, so it waits for all that it has elsewhere.
+    """
+
+    eviction: Eviction
+    for_long: bool = False
+
+    def patience(self, host: Host) -> None:
+        return None
+
+    def check(self, host: Host) -> Verdict:
+        require_hold(host)
+        now, deadline = time.time(), self.eviction.deadline(closed_at(host))
+        jobs = [job for schedd in host.running("SCHEDD").values() for job in host.condor.jobs(schedd.address)]
+        at_risk = [job for job in jobs if not job.dagman and (job.local or not job.has_lease)]
+        if self.for_long:
+            # The run has emptied its own hosts. What a schedd still lists on them has already left.
+            lanes = host.peers() if jobs else {}
+            elsewhere = (
+                job for job in jobs if job.machine not in lanes or lanes[job.machine].state == "failed"
+            )
+            at_risk = [job for job in jobs if job.local and not job.dagman] + [
+                j for j in elsewhere if not j.local
+            ]
+        if self.eviction.jobs == "evict" or (deadline is not None and now >= deadline):
+            for job in at_risk:
+                host.remark(f"Job {job.label} was not waited for.")
+        elif at_risk:
+            return Waiting(listing(at_risk) + ending(at_risk), deadline)
+        elif (
+            host.by_ssh
+            and any(job.dagman for job in jobs)
+            and (scripts := host.shell.dag_scripts(host.machine))
+        ):
+            return Waiting(f"{counted(scripts, 'DAG script')}, which would be killed and run again", deadline)
+        return Done()
+
+
+class Drained(Step, frozen=True):
+    """The jobs that ran on the host have ended."""
+
+    def patience(self, host: Host) -> None:
+        return None
+
+    def check(self, host: Host) -> Verdict:
+        if not host.marks.holds:
+            raise Failure("it was put back online before it was empty")
+        fillers = all(hold.preemptable for hold in host.marks.holds)
+        jobs = [job for job in host.jobs(host.startds()) if not (fillers and job.preemptable)]
+        return Waiting(listing(jobs) + ending(jobs), watched=True) if jobs else Done()

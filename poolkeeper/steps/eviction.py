@@ -1,0 +1,62 @@
+"""Which jobs a request may evict, and what that would cost."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from poolkeeper.condor.facts import Job
+from poolkeeper.values import Duration, clock, counted, some
+
+
+class Eviction(Struct, frozen=True):
+    """What happens to running jobs.
+
+    jobs: wait evicts nothing; checkpoint vacates the jobs that would lose less than --max-loss, and waits
+        for the rest; evict evicts them all.
+    evict_after: Evict whatever still runs this long after its host closed, or after its due time under --by.
+    max_loss: The most work that a vacated job may lose under --jobs checkpoint.
+    """
+
+    jobs: Literal["wait", "checkpoint", "evict"] = "checkpoint"
+    evict_after: Duration | None = None
+    max_loss: Duration = Duration(600)
+
+    def allows(self, job: Job, now: float) -> bool:
+        cheap = job.checkpoints and not job.local and job.at_stake(now) < self.max_loss
+        return self.jobs == "evict" or (self.jobs == "checkpoint" and cheap)
+
+    def deadline(self, closed: float) -> float | None:
+        return None if self.evict_after is None else closed + self.evict_after
+
+    def forecast(self, jobs: list[Job], now: float, otherwise: str = "Waits for") -> Iterator[str]:
+        jobs = [job for job in jobs if not job.dagman]
+        vacated = [job for job in jobs if self.allows(job, now)]
+        spared = [job for job in jobs if not self.allows(job, now)]
+        if vacated:
+            yield f"Vacates {listing(vacated)}. At most {core_hours(vacated, now)} would be lost."
+        if spared:
+            end = "" if self.evict_after is None else f" After {self.evict_after} they are evicted."
+            yield f"{otherwise} {listing(spared)}{ending(spared)}. They hold {core_hours(spared, now)}.{end}"
+        if not jobs:
+            yield "The access points tell of no job on these hosts."
+
+
+def listing(jobs: list[Job]) -> str:
+    labels = (job.label for job in sorted(jobs, key=lambda job: (job.started, job.id)))
+    owners = sorted({job.owner for job in jobs})
+    return f"{counted(len(jobs), 'job')}{f' of {some(owners)}' * (len(jobs) > 3)}: {some(labels, 3)}"
+
+
+def last_end(jobs: list[Job]) -> float | None:
+    ends = [job.ends for job in jobs if job.ends is not None]
+    return max(ends) if jobs and len(ends) == len(jobs) else None
+
+
+def ending(jobs: list[Job]) -> str:
+    end = last_end(jobs)
+    return f", due to end by {clock(end)}" if end else ", with no declared end"
+
+
+def core_hours(jobs: list[Job], now: float) -> str:
+    return f"{sum(job.cpus * job.at_stake(now) for job in jobs) / 3600:.2f} core-hours of work"

@@ -1,0 +1,158 @@
+"""Holds, and the gate that makes a host obey them."""
+
+import re
+import time
+
+from poolkeeper.condor.dropins import REASON, gate_name, requires, stamp_name
+from poolkeeper.condor.facts import Command
+from poolkeeper.engine.host import Host
+from poolkeeper.engine.marks import Hold, Marks
+from poolkeeper.engine.step import Again, Done, Needed, Step, Verdict
+from poolkeeper.errors import Failure, Fault
+from poolkeeper.values import some
+
+EVICTING_KNOBS = re.compile(r"(PREEMPT|KILL|SUSPEND|WANT_HOLD)$")
+PERSONS_PATIENCE = 10
+
+
+class Gated(Step, frozen=True):
+    """The host obeys its holds."""
+
+    def check(self, host: Host) -> Verdict:
+        # A closed host's file is written afresh, since configuration management may have deleted it.
+        unconfirmed = host.marks.holds and not host.lane.applied
+        if host.by_ssh and (unconfirmed or host.applied != host.marks.serial):
+            return Needed()
+        if behind := self.behind(host):
+            return Needed(f"{some(behind)} to take up its holds")
+        host.applied = host.marks.serial
+        return Done()
+
+    def apply(self, host: Host) -> None:
+        if host.by_ssh:
+            host.put_dropins()
+            if host.marks.holds:
+                require_gate_on_disk(host)
+        for address in self.behind(host).values():
+            if host.by_ssh:
+                host.require_sound_config()
+            else:
+                set_remotely(host, address)
+            # Never to the master, which would restart on finding a new binary and evict every job.
+            host.condor.send(address, Command.RECONFIG)
+
+    def behind(self, host: Host) -> dict[str, str]:
+        """The addresses of the running daemons that have not loaded the gate that they should have."""
+        wanted, name, behind = host.marks.stamp(host.config.jobs), stamp_name(host.site), {}
+        for daemon, state in host.running().items():
+            if "STARTD" in daemon:
+                startd = host.condor.startd(state.address, host.site)
+                if startd.stamp != wanted:
+                    behind[daemon] = state.address
+                elif wanted and not startd.gated:
+                    raise Failure(
+                        f"the gate has no effect: START on some slot ignores {gate_name(host.site)}"
+                    )
+            elif "SCHEDD" in daemon and host.by_ssh:
+                loaded = host.condor.settings(state.address, [name]).get(name, "")
+                if loaded.strip('"') != wanted:
+                    behind[daemon] = state.address
+        return behind
+
+
+def require_gate_on_disk(host: Host) -> None:
+    host.require_sound_config()
+    gate = gate_name(host.site)
+    for name, knob in host.survey().knobs.items():
+        if re.search(r"(^|[._])START$", name) and not requires(knob.value, gate):
+            folder = host.config.access(host.machine.groups).dropin_dir
+            raise Failure(
+                f"the gate has no effect: {name} is set at {knob.source}, after poolkeeper's file in "
+                f"{folder}, or HTCondor does not read that folder. Write START = $(START) && ... there, "
+                "or change dropin_dir"
+            )
+        if EVICTING_KNOBS.search(name) and gate in knob.value:
+            raise Failure(f"closing it would evict jobs: {name} is made from START, at {knob.source}")
+
+
+def set_remotely(host: Host, startd: str) -> None:
+    gate = host.marks.gate(host.config.jobs)
+    values = gate.attributes("") if gate else dict.fromkeys([gate_name(""), stamp_name(""), REASON], "")
+    if gate_name("") not in host.condor.settings(startd, ["START"]).get("START", ""):
+        raise Failure(
+            "it is not prepared for remote configuration: install config/htcondor/remote-gate.config"
+        )
+    try:
+        host.condor.set_settings(startd, values)
+    except Fault as fault:
+        raise Fault(f"its startd refuses remote configuration ({fault})") from None
+    if gate:
+        host.remark(
+            "Closed by remote configuration. After a restart it is open until poolkeeper closes it again, "
+            "and its config files could not be checked before the reconfig."
+        )
+
+
+class Closed(Gated, frozen=True):
+    """No new job starts on the host.
+
+    With `backfill` it still takes jobs that end before it would be empty anyway.
+    """
+
+    backfill: bool = False
+    preemptable: bool = False
+    stops_queue: bool = False
+
+    def before(self, marks: Marks, host: Host) -> None:
+        fits_until = host.lane.fits_until if self.backfill else 0
+        marks.hold(
+            host.run_hold(fits_until=fits_until, preemptable=self.preemptable, stops_queue=self.stops_queue)
+        )
+
+
+class Reopened(Gated, frozen=True):
+    """The run's hold and settings are gone from the host."""
+
+    def before(self, marks: Marks, host: Host) -> None:
+        marks.release_run(host.run.id)
+        marks.release_swap(host.run.id)
+
+
+class Held(Gated, frozen=True):
+    """The host is offline under the caller's name."""
+
+    until: float | None = None
+    preemptable: bool = False
+
+    def before(self, marks: Marks, host: Host) -> None:
+        if host.lane.since:
+            return  # Taking it at every try would undo a release made meanwhile.
+        request = host.run.request
+        since = next((hold.since for hold in marks.holds if hold.owner == request.by), time.time())
+        marks.hold(Hold(request.by, request.reason, since, self.until, preemptable=self.preemptable))
+
+    def fault_patience(self, host: Host) -> float:
+        return min(PERSONS_PATIENCE, host.config.timeouts.unreachable)
+
+
+class Released(Gated, frozen=True):
+    """The caller's hold is gone from the host."""
+
+    force: bool = False
+
+    def before(self, marks: Marks, host: Host) -> None:
+        if not host.lane.since:
+            marks.holds = [] if self.force else marks.others(host.run.request.by)
+
+    def fault_patience(self, host: Host) -> float:
+        return min(PERSONS_PATIENCE, host.config.timeouts.unreachable)
+
+    def check(self, host: Host) -> Verdict:
+        for hold in host.marks.holds:
+            host.remark(f"Still offline: held by {hold.owner}, for {hold.reason}")
+        return super().check(host)
+
+
+def require_hold(host: Host) -> None:
+    if not host.marks.of_run(host.run.id):
+        raise Again("its hold was released")

@@ -1,0 +1,122 @@
+"""Values that people type, in the config and at every front door, and how they are shown."""
+
+import math
+import re
+import time
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+import msgspec
+
+from poolkeeper.errors import Refused
+
+T = TypeVar("T")
+Count = Annotated[int, msgspec.Meta(ge=1)]
+UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
+LONGEST = 10 * 366 * UNITS["d"]
+
+
+class Duration(float):
+    """Seconds, typed as 90s, 10m or 1h30m."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        compact = text.lower().replace(" ", "")
+        if not re.fullmatch(r"(\d+(\.\d+)?[wdhms])+|0", compact):
+            raise ValueError(f"{text!r} is not a duration such as 90s, 10m, 1h30m or 2d")
+        seconds = sum(float(number) * UNITS[unit] for number, unit in re.findall(r"([\d.]+)(\D)", compact))
+        if seconds > LONGEST:
+            raise ValueError(f"{text!r} is longer than ten years")
+        return cls(seconds)
+
+    def __str__(self) -> str:
+        unit = next((unit for unit, size in UNITS.items() if self >= size and self % size == 0), "s")
+        return f"{self / UNITS[unit]:f}".rstrip("0").rstrip(".") + unit
+
+
+class Time(float):
+    """A moment, typed as 2027-03-05T18:00, with or without an offset, or as a duration from now."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if re.fullmatch(r"\+?([\d.]+ ?[wdhms] ?)+", text):
+            return cls(time.time() + Duration.parse(text.lstrip("+")))
+        try:
+            moment = datetime.fromisoformat(text.strip())
+            if not 1970 < moment.year < 3000:
+                raise ValueError
+        except ValueError:
+            raise ValueError(f"{text!r} is not a time such as 2027-03-05T18:00+01:00, or 4h") from None
+        if moment.timestamp() != moment.replace(fold=1).timestamp():
+            raise ValueError(f"the clocks change at {text}: add an offset, such as +01:00")
+        return cls(moment.timestamp())
+
+    def __str__(self) -> str:
+        return datetime.fromtimestamp(self).astimezone().isoformat(timespec="seconds")
+
+
+class Share(str):
+    """A number of hosts, typed as 4 or 10%."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not re.fullmatch(r"\d{1,9}|(100|\d{1,2}(\.\d+)?)%", text.strip()):
+            raise ValueError(f"{text!r} is not a number of hosts, such as 4, or a share, such as 10%")
+        return cls(text.strip())
+
+    def of(self, total: int) -> int:
+        """Shares are rounded up."""
+        return math.ceil(float(self[:-1]) * total / 100) if self.endswith("%") else int(self)
+
+
+def convert(given: Any, kind: type[T], folder: Path = Path()) -> T:
+    """Turn what a person typed into `kind`. Relative paths start at `folder`."""
+
+    def parse(wanted: Any, value: Any) -> Any:
+        return folder / Path(value).expanduser() if wanted is Path else wanted.parse(str(value))
+
+    return msgspec.convert(given, kind, strict=False, dec_hook=parse)
+
+
+def as_typed(value: Any) -> Any:
+    """The inverse of `convert`."""
+    return msgspec.to_builtins(value, enc_hook=lambda custom: f"{custom!s}"[:])
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise Refused(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise Refused(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def printable(text: str) -> str:
+    """One line, with nothing that a terminal would obey."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def span(seconds: float) -> str:
+    """A duration to the nearest two units, such as 3h 20m."""
+    left, parts = max(0, round(seconds)), list[str]()
+    for unit in "dhms":
+        number, left = divmod(left, UNITS[unit])
+        if number or parts:
+            parts.append(f"{number}{unit}")
+    return " ".join(part for part in parts[:2] if part[0] != "0") or "0s"
+
+
+def clock(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(moment))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" + "s" * (number != 1)
+
+
+def some(things: Iterable[str], most: int = 5) -> str:
+    listed = list(things)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")

@@ -1,0 +1,97 @@
+"""The Celery app. Each kind of step is a named task, and a ticket's steps are one chain."""
+
+import time
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import structlog
+from celery import Celery, Task, chain
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from poolkeeper.engine.ledger import SOCKET_TIMEOUT, key
+from poolkeeper.engine.plan import Plan
+from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.records import Ticket
+from poolkeeper.engine.runner import run_step
+from poolkeeper.engine.step import STEPS
+
+TASKS_AT_ONCE = 24
+
+log = structlog.get_logger()
+
+
+class StepTask(Task):  # type: ignore[type-arg]
+    """A message carries only a ticket's id and a step's number. The ledger says whether it still counts."""
+
+    pool: Pool
+    max_retries = None  # The step decides when to give up.
+
+    def run(self, ticket_id: str, index: int) -> None:
+        try:
+            ticket = run_step(self.pool, ticket_id, index)
+        except RedisError as error:
+            log.warning("Redis failed in mid-step, so the sweeper will hand it out again", error=str(error))
+            ticket = None
+        if ticket is None:
+            self.request.chain = None
+        elif ticket.step == index:
+            raise self.retry(countdown=max(0, ticket.not_before - time.time()))
+
+
+def task_name(step: str) -> str:
+    return f"poolkeeper.{step}"
+
+
+def make_app(pool: Pool, url: str) -> Celery:
+    app = Celery("poolkeeper", set_as_current=True)
+    app.set_default()
+    app.conf.update(
+        broker_url=broker_url(url),
+        task_default_queue=key(pool.name, "queue"),
+        accept_content=["json"],
+        task_ignore_result=True,
+        # Messages are acknowledged early and never redelivered: the ledger recovers what is lost.
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        worker_timer_precision=0.05,
+        broker_pool_limit=TASKS_AT_ONCE,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={
+            "ack_emulation": False,
+            "priority_steps": [0],
+            "max_retries": 0,
+            "socket_timeout": SOCKET_TIMEOUT,
+            "socket_connect_timeout": SOCKET_TIMEOUT,
+        },
+    )
+    for step in STEPS:
+        app.register_task(type(step, (StepTask,), {"name": task_name(step), "pool": pool})())
+    return app
+
+
+def broker_url(url: str) -> str:
+    parts = urlsplit(url)
+    query = dict(parse_qsl(parts.query))
+    if parts.scheme == "unix":
+        return f"redis+socket://{parts.netloc}{parts.path}?virtual_host={query.get('db', 0)}"
+    if parts.scheme == "rediss":
+        # Left to itself, kombu accepts any certificate.
+        return parts._replace(query=urlencode({"ssl_cert_reqs": "required"} | query)).geturl()
+    return url
+
+
+def publish(app: Any, ticket: Ticket, plan: Plan) -> None:
+    steps = plan.stages[ticket.stage].steps
+    links = [
+        app.signature(task_name(steps[index]["step"]), (ticket.id, index), immutable=True)
+        for index in range(ticket.step, ticket.end)
+    ]
+    try:
+        chain(*links, app=app).apply_async()
+    except (OperationalError, RedisError, OSError) as error:
+        log.warning("a chain was not published, so the sweeper will hand it out again", error=str(error))

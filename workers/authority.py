@@ -1,0 +1,46 @@
+"""Whether this worker may administer its pool."""
+
+from poolkeeper.engine.pool import Pool
+from poolkeeper.errors import Denied, Refused, Trouble, Unreachable
+from poolkeeper.hosts.machine import Machine
+
+MOST_ASKED = 32
+
+
+def lack_of_access(pool: Pool) -> Trouble | None:
+    """Any master that it knows of will do, since the collector may be off. Unreachable is not denied."""
+    machines = pool.ledger.machines()
+    if machines and not (trouble := ask_masters(pool, machines)):
+        return None
+    try:
+        fresh = pool.inventory().machines
+    except Refused as refusal:
+        return Unreachable(str(refusal))
+    return trouble if machines and fresh == machines else ask_masters(pool, fresh)
+
+
+def ask_masters(pool: Pool, machines: dict[str, Machine]) -> Trouble | None:
+    def ask(machine: Machine) -> Trouble | None:
+        try:
+            pool.condor.build(machine.address)
+        except Denied as denial:
+            return Denied(f"{denial} on {machine.name} and the pool's other hosts.")
+        except Trouble as trouble:
+            return trouble
+        return None
+
+    masters = sorted(
+        (m for m in machines.values() if m.address and not m.glidein), key=lambda m: not m.central
+    )
+    if masters and ask(masters[0]) is None:
+        return None
+    troubles = pool.each(ask, masters[:MOST_ASKED])
+    if None in troubles:
+        return None
+    return next(
+        (trouble for trouble in troubles if isinstance(trouble, Denied)),
+        Unreachable(
+            f"No master of pool {pool.name} takes a command from this worker. If they are up, it needs "
+            "a token for an identity in their ALLOW_ADMINISTRATOR, and their domain in `domains`."
+        ),
+    )

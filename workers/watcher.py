@@ -1,0 +1,118 @@
+"""Watches the collector on behalf of every parked step, and keeps hosts true to their marks."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import structlog
+from redis import RedisError
+
+from poolkeeper.condor.facts import Load
+from poolkeeper.engine.host import Batch
+from poolkeeper.engine.marks import Marks
+from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.records import Lane
+from poolkeeper.engine.step import Done
+from poolkeeper.errors import Fault, Trouble
+from poolkeeper.steps.gate import Gated
+
+QUIET_POLL = 30  # With no host held.
+INVENTORY_POLL = 120
+HEAD_START = 4  # The step that changed a host's marks gets this long to apply them itself.
+LONGEST_BACK_OFF = 20
+AUDIT, AUDIT_PER_HOST = 15, 5  # A deleted file shows in no ad, so held hosts are visited in turn.
+
+log = structlog.get_logger()
+
+
+class Watcher:
+    def __init__(self, pool: Pool) -> None:
+        self.pool, self.ledger = pool, pool.ledger
+        self.loads: dict[str, Load] = {}
+        self.polled = self.audited = 0.0
+        self.took_stock = time.monotonic()
+        self.visited: dict[str, float] = {}
+        self.back_off: dict[str, tuple[float, float]] = {}
+        self.visiting: set[str] = set()
+        self.visitors = ThreadPoolExecutor(16)
+
+    def watch(self) -> None:
+        now, marks = time.monotonic(), self.ledger.marks()
+        held = [host for host, each in marks.items() if each.holds]
+        self.expire([host for host in held if any(hold.until for hold in marks[host].holds)])
+        drifted = self.poll(held, marks) if held or now - self.polled > QUIET_POLL else []
+        applied = self.ledger.applied()
+        behind = [host for host, each in marks.items() if each.serial != applied.get(host, 0)]
+        for host in {*behind, *drifted, *self.due_for_audit(held, now)} - self.visiting:
+            settled = abs(time.time() - marks[host].serial / 1000) > HEAD_START
+            if settled and now >= self.back_off.get(host, (0, 0))[0]:
+                self.visiting.add(host)
+                self.visitors.submit(self.visit, host)
+        if now - self.took_stock > INVENTORY_POLL:
+            self.took_stock = now
+            with suppress(Trouble):
+                self.pool.inventory()
+
+    def expire(self, hosts: list[str]) -> None:
+        def drop_expired(host: str, marks: Marks) -> None:
+            marks.holds = [hold for hold in marks.holds if hold.until is None or hold.until > time.time()]
+
+        self.ledger.amend(hosts, drop_expired, by="its --until")
+
+    def poll(self, held: list[str], marks: dict[str, Marks]) -> list[str]:
+        """Wake the lanes of held hosts whose jobs have changed. Returns the hosts with the wrong gate."""
+        self.polled = time.monotonic()
+        try:
+            earlier, self.loads = self.loads, self.pool.condor.loads(self.ledger.site)
+        except Fault:
+            return []
+        if changed := [host for host in held if earlier.get(host) != self.loads.get(host)]:
+            self.ledger.nudge(changed)
+        jobs = self.pool.config.jobs
+        return [
+            host
+            for host, load in self.loads.items()
+            if host in marks and load.stamp != marks[host].stamp(jobs)
+        ]
+
+    def due_for_audit(self, held: list[str], now: float) -> list[str]:
+        oldest = min(held, key=lambda host: self.visited.setdefault(host, now), default=None)
+        if oldest is None or now - self.audited < AUDIT_PER_HOST or now - self.visited[oldest] < AUDIT:
+            return []
+        self.audited = self.visited[oldest] = now
+        return [oldest]
+
+    def visit(self, name: str) -> None:
+        try:
+            if self.restore(name):
+                self.back_off.pop(name, None)
+        except (Trouble, RedisError) as trouble:
+            if name not in self.back_off:
+                log.warning("the host cannot be made to match its holds yet", host=name, why=str(trouble))
+        except Exception:
+            log.exception("restoring a host crashed", host=name)
+        finally:
+            pause = min(LONGEST_BACK_OFF, 2 * self.back_off.get(name, (0, 1))[1])
+            self.back_off[name] = time.monotonic() + pause, pause
+            self.visiting.discard(name)
+
+    def restore(self, name: str) -> bool:
+        host, step = Batch(self.pool, [Lane(name)]).hosts[0], Gated()
+        was_applied, reconfigured = host.applied, False
+        try:
+            if host.by_ssh:
+                host.put_dropins()
+            if reconfigured := bool(step.behind(host)):
+                step.apply(host)
+            host.lane.applied = time.time()
+            return isinstance(step.check(host), Done)
+        finally:
+            change = self.ledger.change()
+            change.put_applied({name: host.applied} if host.applied != was_applied else {})
+            change.put_machines([host.machine] * host.moved)
+            if host.files_changed or (reconfigured and name not in self.back_off):
+                text = (
+                    "its gate was put in place" if host.marks.holds else "poolkeeper's settings were removed"
+                )
+                change.record("restored", text, hosts=[name])
+            change.commit()

@@ -1,0 +1,114 @@
+"""One worker process for one pool."""
+
+import os
+import secrets
+import socket
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from time import sleep
+
+import structlog
+from celery.worker import state
+from redis import RedisError
+
+from poolkeeper import logs
+from poolkeeper.config import ConfigFile
+from poolkeeper.desk import catalogue, questions
+from poolkeeper.engine.ledger import Ledger, key
+from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.records import Event, Presence
+from poolkeeper.errors import Denied
+from poolkeeper.workers.app import TASKS_AT_ONCE, make_app, publish
+from poolkeeper.workers.authority import lack_of_access
+from poolkeeper.workers.loop import Loop, forever
+
+HEARTBEAT = 1.0
+PROVE_AGAIN = 60
+
+log = structlog.get_logger()
+
+
+def log_event(event: Event) -> None:
+    if event.kind != "confirmed":
+        for host in event.hosts or [""]:
+            log.info(event.text, kind=event.kind, run=event.run, host=host or None, step=event.step or None)
+
+
+def serve(config: ConfigFile, name: str, url: str, make_pool: Callable[[ConfigFile, Ledger], Pool]) -> None:
+    logs.configure()
+    Worker(make_pool(config, Ledger(url, name, on_event=log_event)), url).serve()
+
+
+class Worker:
+    def __init__(self, pool: Pool, url: str) -> None:
+        self.pool, self.url, self.ledger = pool, url, pool.ledger
+        config = pool.config
+        self.presence = Presence(
+            name=f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}",
+            machine=socket.getfqdn().lower(),
+            starts_at_boot=config.worker_starts_at_boot and config.redis_url is not None,
+        )
+        self.answering = ThreadPoolExecutor(8)
+
+    def serve(self) -> None:
+        catalogue.load(self.pool.config)
+        self.await_access()
+        app = make_app(self.pool, self.url)
+        forever("heartbeat", self.beat)
+        forever("questions", self.take_question)
+        forever("authority", self.stay_authorized)
+        Loop(self.pool, self.presence.name, partial(publish, app)).start()
+        log.info("working", pool=self.pool.name, worker=self.presence.name)
+        # Threads, since steps wait on other processes. The bindings run in children of their own.
+        app.Worker(
+            hostname=self.presence.name.replace(":", "-"),
+            pool_cls="threads",
+            concurrency=TASKS_AT_ONCE,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+            quiet=True,
+        ).start()
+        with suppress(RedisError):
+            self.ledger.withdraw(self.presence.name)
+        os._exit(0)  # Its other threads hold nothing that the ledger would not recover.
+
+    def await_access(self) -> None:
+        while True:
+            try:
+                self.ledger.site  # noqa: B018
+                if (trouble := lack_of_access(self.pool)) is None:
+                    self.presence.problem, self.presence.denied = "", False
+                    return
+                if str(trouble) != self.presence.problem:
+                    log.error("this worker takes no work", pool=self.pool.name, why=str(trouble))
+                self.presence.problem, self.presence.denied = str(trouble), isinstance(trouble, Denied)
+                self.beat()
+            except RedisError as error:
+                log.warning("Redis does not answer", error=str(error))
+            sleep(HEARTBEAT)
+
+    def stay_authorized(self) -> None:
+        sleep(PROVE_AGAIN)
+        if isinstance(denial := lack_of_access(self.pool), Denied):
+            log.error("this worker has lost its access, and starts afresh", why=str(denial))
+            self.ledger.withdraw(self.presence.name)
+            os.execv(sys.executable, sys.orig_argv)
+
+    def beat(self) -> float:
+        self.presence.tickets = [request.args[0] for request in list(state.requests.values())]
+        self.ledger.announce(self.presence)
+        return HEARTBEAT
+
+    def take_question(self) -> None:
+        if asked := self.ledger.redis.blpop([key(self.pool.name, "questions")], 2):
+            self.answering.submit(self.answer, asked[1])
+
+    def answer(self, text: str) -> None:
+        try:
+            questions.answer(self.pool, text)
+        except Exception:
+            log.exception("a question could not be answered")

@@ -1,0 +1,50 @@
+import time
+
+from poolkeeper.engine.planner import Planner
+from poolkeeper.engine.workflow import Hosts, workflow
+from poolkeeper.errors import Refused
+from poolkeeper.hosts.selection import folded
+from poolkeeper.steps.emptying import Drained
+from poolkeeper.steps.gate import Held, Released
+from poolkeeper.values import Time, some
+
+
+@workflow("none", asks_first=False, own_holds=True)
+def offline(
+    plan: Planner,
+    hosts: Hosts,
+    *,
+    until: Time | None = None,
+    wait: bool = False,
+    allow_preemptable: bool = False,
+) -> None:
+    """Let no new job start on hosts. Running jobs are not disturbed.
+
+    until: Release the hold at this time.
+    wait: Return only when the hosts are empty.
+    allow_preemptable: Let jobs marked as preemptable go on filling the hosts.
+    """
+    if not plan.request.reason.strip():
+        raise Refused("offline needs --reason, so that colleagues know why.")
+    if until is not None and until <= time.time():
+        raise Refused(f"--until {until} has passed.")
+    held = Held(until and float(until), allow_preemptable)
+    plan.each("Take offline", hosts, held, *[Drained()] * wait)
+
+
+@workflow("none", asks_first=False, own_holds=True)
+def online(plan: Planner, hosts: Hosts, *, force: bool = False) -> None:
+    """Release your holds on hosts. A host opens when its last hold is gone.
+
+    force: Release other people's and runs' holds too. This is recorded.
+    """
+    marks = plan.pool.ledger.marks(host.name for host in hosts)
+    applied = plan.pool.ledger.applied(marks)
+    held = {name for name, each in marks.items() if each.holds}
+    owners = sorted({hold.owner for each in marks.values() for hold in each.holds})
+    if owners and not force and plan.request.by not in owners:
+        raise Refused(
+            f"You have no hold on {folded(sorted(held))}. To release those of {some(owners)}, add --force."
+        )
+    behind = {name for name, each in marks.items() if each.serial != applied.get(name, 0)}
+    plan.each("Release", [host for host in hosts if host.name in held | behind], Released(force))

@@ -1,0 +1,31 @@
+from poolkeeper.engine.planner import Planner
+from poolkeeper.engine.workflow import FileText, workflow
+from poolkeeper.hosts.addresses import parse
+from poolkeeper.steps.collector import Advertised, Prompted
+from poolkeeper.steps.daemons import On
+from poolkeeper.values import read_text
+
+
+@workflow("pool", asks_first=False)
+def start(plan: Planner, *, addresses: FileText = None) -> None:
+    """Turn on what a shutdown turned off. This needs no collector, and no ssh while the addresses hold.
+
+    A whole-pool run that has stopped halfway is cancelled first.
+
+    addresses: The masters' addresses, one a line, in place of the saved ones.
+    """
+    pool = plan.pool
+    if addresses is not None:
+        entries = parse(addresses)
+        hosts = list({host.name: host for host in pool.learn(entries)}.values())
+    else:
+        hosts = plan.all_hosts
+        ledger_is_lost = not pool.ledger.marks() and pool.addresses_file.exists()
+        entries = parse(read_text(pool.addresses_file)) if ledger_is_lost else []
+    on = On(listed={entry.host: entry.daemons for entry in entries if entry.daemons is not None})
+
+    plan.written.takes_over = True
+    plan.each("Turn on the central manager", [host for host in hosts if host.central], on)
+    plan.each("Turn on the other hosts", [host for host in hosts if not host.central], on)
+    plan.each("Wait for the startds and schedds", hosts, Advertised())
+    plan.once("Prompt the schedds", Prompted())

@@ -1,0 +1,28 @@
+import time
+
+from poolkeeper.engine.planner import Planner
+from poolkeeper.engine.workflow import Hosts, workflow
+from poolkeeper.steps.checks import Fit
+from poolkeeper.steps.collector import Prompted
+from poolkeeper.steps.emptying import Empty
+from poolkeeper.steps.eviction import Eviction
+from poolkeeper.steps.gate import Closed, Reopened
+from poolkeeper.values import Count
+
+
+@workflow()
+def vacate(
+    plan: Planner, hosts: Hosts, *, eviction: Eviction = Eviction(), vacate_at_once: Count = 1
+) -> None:
+    """Evict the jobs that --jobs allows, one host at a time, name the rest, and reopen.
+
+    vacate_at_once: How many hosts may send checkpoints at the same time.
+    """
+    jobs = [job for job in plan.jobs_on(hosts) if not job.local]
+    plan.note(*eviction.forecast(jobs, time.time(), otherwise="Leaves"))
+    plan.check(hosts, Fit())
+    # All close first, so that no job moves to a host whose turn is still to come.
+    plan.each("Stop new jobs from starting", hosts, Closed())
+    plan.each("Checkpoint and vacate", hosts, Empty(eviction, leaves=True), turns=vacate_at_once)
+    plan.once("Prompt the schedds, so that the jobs go elsewhere", Prompted())
+    plan.each("Reopen", hosts, Reopened())

@@ -1,0 +1,39 @@
+"""The parts that the whole-pool workflows share."""
+
+import time
+
+from poolkeeper.engine.planner import Planner
+from poolkeeper.hosts.machine import Machine, Tiers
+from poolkeeper.steps.collector import AddressesFiled
+from poolkeeper.steps.daemons import Off, On, Saved
+from poolkeeper.steps.emptying import Empty, QueueQuiet
+from poolkeeper.steps.eviction import Eviction
+from poolkeeper.steps.gate import Closed
+
+
+def close(plan: Planner, hosts: list[Machine]) -> None:
+    plan.each("Note each master's address and daemons", hosts, Saved())
+    plan.once("Write the addresses file", AddressesFiled())
+    plan.each("Stop new jobs from starting", hosts, Closed(stops_queue=True))
+
+
+def empty_and_turn_off(plan: Planner, hosts: list[Machine], eviction: Eviction, at_once: int) -> None:
+    plan.note(*eviction.forecast(plan.jobs_on(hosts), time.time()))
+    plan.each("Checkpoint and vacate", with_role(hosts, "STARTD"), Empty(eviction), turns=at_once)
+    plan.each(
+        "Let the access points' own jobs end", with_role(hosts, "SCHEDD"), QueueQuiet(eviction, for_long=True)
+    )
+
+    # All at once would leave starters waiting 40 minutes for their dead shadows.
+    tiers = Tiers.of(hosts)
+    plan.each("Turn off the execute hosts", tiers.execute, Off())
+    plan.each("Turn off the access points", tiers.access_points, Off())
+    plan.each("Turn off the central manager", tiers.central, Off())
+
+    plan.on_cancel("Turn the central manager on again", tiers.central, On())
+    plan.on_cancel("Turn the other hosts on again", tiers.access_points + tiers.execute, On())
+
+
+def with_role(hosts: list[Machine], daemon: str) -> list[Machine]:
+    """A host whose roles are not known may have any."""
+    return [host for host in hosts if daemon in host.roles or not host.roles]
