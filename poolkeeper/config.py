@@ -47,6 +47,7 @@ class PoolConfig(Section, frozen=True):
     domains: list[str] = []
     condor_config: Path | None = None
     install_once_on: str | None = None
+    flocks_with: list[str] = []
 
 
 class Jobs(Section, frozen=True):
@@ -86,6 +87,51 @@ class Person(Section, frozen=True):
     mattermost: str | None = None
 
 
+class Window(Section, frozen=True):
+    cron: str | None = None
+    timezone: str | None = None
+    duration: Duration | None = None
+    calendar: Path | None = None
+    run: str | None = None
+    pool: str | None = None
+    lead: Duration | None = None
+    freeze: bool = False
+
+
+class Slack(Section, frozen=True):
+    bot_token_file: Path
+    signing_secret_file: Path | None = None
+    app_token_file: Path | None = None
+    api_url: str = "https://slack.com/api/"
+
+
+class Mattermost(Section, frozen=True):
+    token_file: Path
+
+
+class Chat(Section, frozen=True):
+    slack: Slack | None = None
+    mattermost: Mattermost | None = None
+
+
+class Notify(Section, frozen=True):
+    urls_file: Path | None = None
+    long_wait: Duration = Duration(86400)
+
+
+class Server(Section, frozen=True):
+    listen: str = "127.0.0.1"
+    port: int = 8765
+    public_url: str | None = None
+
+
+class Quiet(Section, frozen=True):
+    hosts: str | list[str]
+    from_: str | int | None = field(default=None, name="from")
+    to: str | int | None = None
+    jobs: Literal["suspend", "vacate"] = "suspend"
+
+
 class Access(Section, frozen=True):
     """How one host is worked on, once its groups have had their say."""
 
@@ -116,6 +162,13 @@ class Config(Section, frozen=True):
     groups: dict[Name, Group] = {}
     hooks: dict[Name, Hook] = {}
     people: dict[str, Person] = {}
+    windows: dict[Name, Window] = {}
+    quiet: dict[Name, Quiet] = {}
+    chat: Chat = Chat()
+    notify: Notify = Notify()
+    server: Server = Server()
+    workflows_dir: Path | None = None
+    keep_history: Duration = Duration(366 * 86400)
 
     @property
     def pool_names(self) -> list[str]:

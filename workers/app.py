@@ -1,11 +1,13 @@
 """The Celery app. Each kind of step is a named task, and a ticket's steps are one chain."""
 
 import time
+import warnings
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import structlog
 from celery import Celery, Task, chain
+from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
@@ -36,7 +38,7 @@ class StepTask(Task):  # type: ignore[type-arg]
         if ticket is None:
             self.request.chain = None
         elif ticket.step == index:
-            raise self.retry(countdown=max(0, ticket.not_before - time.time()))
+            raise self.retry(countdown=max(0, (ticket.not_before or 0) - time.time()))
 
 
 def task_name(step: str) -> str:
@@ -44,6 +46,8 @@ def task_name(step: str) -> str:
 
 
 def make_app(pool: Pool, url: str) -> Celery:
+    # Its warning against root is about pickle, and only JSON is accepted.
+    warnings.simplefilter("ignore", SecurityWarning)
     app = Celery("poolkeeper", set_as_current=True)
     app.set_default()
     app.conf.update(

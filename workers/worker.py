@@ -21,6 +21,7 @@ from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Event, Presence
 from poolkeeper.errors import Denied
+from poolkeeper.workers import duties
 from poolkeeper.workers.app import TASKS_AT_ONCE, make_app, publish
 from poolkeeper.workers.authority import lack_of_access
 from poolkeeper.workers.loop import Loop, forever
@@ -61,6 +62,7 @@ class Worker:
         forever("questions", self.take_question)
         forever("authority", self.stay_authorized)
         Loop(self.pool, self.presence.name, partial(publish, app)).start()
+        duties.start(self.pool, self.presence.name)
         log.info("working", pool=self.pool.name, worker=self.presence.name)
         # Threads, since steps wait on other processes. The bindings run in children of their own.
         app.Worker(

@@ -1,5 +1,7 @@
 """One file for each operation. Importing this package registers them."""
 
-from poolkeeper.workflows import offline, reboot, roll, rolling_upgrade, shutdown, start, upgrade, vacate
+from importlib import import_module
+from pkgutil import iter_modules
 
-__all__ = ["offline", "reboot", "roll", "rolling_upgrade", "shutdown", "start", "upgrade", "vacate"]
+for module in iter_modules(__path__):
+    import_module(f"{__name__}.{module.name}")

@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -15,8 +16,18 @@ COMMANDS = {
     "Runs": {
         "runs": ["runs", "show", "watch", "pause", "resume", "cancel", "retry", "skip", "approve", "deny"]
     },
-    "The pool": {"hosts": ["status", "history", "addresses"]},
-    "Running poolkeeper": {"services": ["worker", "service"]},
+    "The pool": {
+        "hosts": ["status", "history", "addresses"],
+        "inspection": ["inspect", "doctor"],
+        "jobs": ["jobs", "why"],
+        "windows": ["windows"],
+    },
+    "Running poolkeeper": {
+        "setup": ["init"],
+        "services": ["worker", "service"],
+        "serving": ["serve", "token"],
+        "audit": ["audit"],
+    },
 }
 """By heading, then by module. A module is imported only when one of its commands is wanted."""
 
@@ -38,6 +49,8 @@ class Commands(click.Group):
         for modules in COMMANDS.values():
             for module, names in modules.items():
                 if cmd_name in names:
+                    if not find_spec(f"{__name__}.{module}"):
+                        return None
                     command: click.Command = getattr(import_module(f"{__name__}.{module}"), cmd_name)
                     return command
         from poolkeeper.cli.workflows import workflow_command, workflow_names

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any, TypeVar
 
 import classad2
@@ -23,12 +24,15 @@ FREE_STATES = ("Unclaimed", "Owner", "Drained", "Backfill")
 
 
 def call(name: str, arguments: Sequence[Any]) -> Any:
+    """`name` is a function of this module, or module.function for another in this package."""
+    module, _, name = name.rpartition(".")
+    function = getattr(import_module(f"{__package__}.{module or 'calls'}"), name)
     try:
-        return globals()[name](*arguments)
+        return function(*arguments)
     except htcondor2.HTCondorException:
         pass  # The first call after a daemon restarts fails on the cached session.
     try:
-        return globals()[name](*arguments)
+        return function(*arguments)
     except htcondor2.HTCondorException as error:
         kind = Unreachable if "connect" in str(error) else Fault
         raise kind(str(error).strip().rstrip(".")) from None

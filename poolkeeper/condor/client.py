@@ -16,70 +16,70 @@ class Condor:
         own_config = self._pool.condor_config
         self._children = Children({"CONDOR_CONFIG": str(own_config)} if own_config else {})
 
-    def _call(self, name: str, *arguments: Any) -> Any:
+    def call(self, name: str, *arguments: Any) -> Any:
         return self._children.call(self._config.current().timeouts.call, name, *arguments)
 
-    def _query(self, name: str, *arguments: Any) -> Any:
+    def query(self, name: str, *arguments: Any) -> Any:
         """A call whose answer grows with the pool."""
         return self._children.call(self._config.current().timeouts.query, name, *arguments)
 
-    def _ask_collector(self, name: str, *arguments: Any) -> Any:
+    def ask_collector(self, name: str, *arguments: Any) -> Any:
         if not self.collectors:
             raise Fault("no collector is named, in [pools] or by HTCondor's COLLECTOR_HOST")
         try:
-            return self._query(name, self.collectors, *arguments)
+            return self.query(name, self.collectors, *arguments)
         except Fault as fault:
             raise Fault(f"the collector at {', '.join(self.collectors)} does not answer") from fault
 
     @cached_property
     def collectors(self) -> list[str]:
-        return listed(self._pool.collector) or list(self._call("own_collectors"))
+        return listed(self._pool.collector) or list(self.call("own_collectors"))
 
     def ads(self, daemon: str, machines: list[str] | None = None) -> list[Ad]:
-        return list(self._ask_collector("ads", daemon, machines))
+        return list(self.ask_collector("ads", daemon, machines))
 
     def matching(self, constraint: str) -> set[str]:
-        return set(self._ask_collector("matching", constraint))
+        return set(self.ask_collector("matching", constraint))
 
     def loads(self, site: str) -> dict[str, Load]:
-        return dict(self._ask_collector("loads", site))
+        return dict(self.ask_collector("loads", site))
 
     def unparsable(self, expressions: dict[str, str]) -> list[str]:
-        return list(self._call("unparsable", expressions))
+        return list(self.call("unparsable", expressions))
 
     def daemons(self, master: str) -> dict[str, Daemon]:
-        return dict(self._call("daemons", master))
+        return dict(self.call("daemons", master))
 
     def build(self, address: str) -> str:
-        return str(self._call("build", address))
+        return str(self.call("build", address))
 
     def send(self, address: str, *commands: Command | tuple[Command, str]) -> None:
         """A command that returns proves nothing: confirm its effect."""
-        self._call("send", address, [each if isinstance(each, tuple) else (each, None) for each in commands])
+        self.call("send", address, [each if isinstance(each, tuple) else (each, None) for each in commands])
 
     def settings(self, address: str, names: list[str]) -> dict[str, str]:
-        return dict(self._call("settings", address, names))
+        return dict(self.call("settings", address, names))
 
     def set_settings(self, address: str, values: dict[str, str]) -> None:
-        self._call("set_settings", address, values)
+        self.call("set_settings", address, values)
 
     def startd(self, address: str, site: str) -> Startd:
-        report: Startd = self._call("startd", address, site)
+        report: Startd = self.call("startd", address, site)
         return report
 
     def jobs(self, schedd: str, machines: list[str] | None = None) -> list[Job]:
         site = self._config.current().jobs
-        return list(self._query("jobs", schedd, machines, site.limit, site.preemptable, site.saves_state))
+        return list(self.query("jobs", schedd, machines, site.limit, site.preemptable, site.saves_state))
 
     def vacate_job(self, job: Job) -> bool:
-        return bool(self._query("vacate_job", job))
+        return bool(self.query("vacate_job", job))
 
     def vacate_slot(self, startd: str, slot: str) -> None:
-        self._call("vacate_slot", startd, slot)
+        self.call("vacate_slot", startd, slot)
 
     def checkpoint_arrived(self, job: Job) -> bool | None:
-        arrived: bool | None = self._query("checkpoint_arrived", job)
+        arrived: bool | None = self.query("checkpoint_arrived", job)
         return arrived
 
     def reschedule(self, schedd: str) -> None:
-        self._call("reschedule", schedd)
+        self.call("reschedule", schedd)

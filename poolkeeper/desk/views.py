@@ -129,7 +129,7 @@ def plan_view(plan: Plan) -> PlanView:
     stages = [
         StageView(
             stage.title,
-            folded(set(stage.hosts) - {POOL}),
+            folded(sorted(set(stage.hosts) - {POOL})),
             list(map(step_title, stage.steps)),
             limit_of(stage),
         )

@@ -121,7 +121,7 @@ class Lane(Struct, omit_defaults=True):
             self.stage = stage
 
 
-class Ticket(Struct):
+class Ticket(Struct, omit_defaults=True):
     """A chain's right to advance some lanes through steps `step` to `end`. Without it, no commit counts."""
 
     id: str
@@ -132,7 +132,7 @@ class Ticket(Struct):
     end: int
     hosts: list[str]
     claim: str = ""
-    not_before: float = 0
+    not_before: float | None = None
 
 
 class Event(Struct, omit_defaults=True):

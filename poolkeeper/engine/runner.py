@@ -163,7 +163,7 @@ class Attempt:
             ticket.step += 1
         else:
             lanes = [h.lane for h, r in results.items() if isinstance(r, Fault) and h.lane.open and not lanes]
-            ticket.not_before = min((lane.due for lane in lanes), default=0)
+            ticket.not_before = min((lane.due for lane in lanes), default=None)
         lanes = [lane for lane in lanes if lane.acting or not halted]
         for lane in lanes:
             lane.activate(self.stage.acts_at(ticket.step))

@@ -19,7 +19,7 @@ class Sweeper:
         earlier, self.suspects = self.suspects, {}
         queue = None
         for ticket in tickets.values():
-            if ticket.id in in_hand or 0 < ticket.not_before - time.time() < 30:
+            if ticket.id in in_hand or 0 < (ticket.not_before or 0) - time.time() < 30:
                 continue
             seen, since = earlier.get(ticket.id, (ticket, now))
             self.suspects[ticket.id] = ticket, since if seen == ticket else now
