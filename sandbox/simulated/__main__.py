@@ -1,0 +1,19 @@
+"""poolkeeper's own command line, `worker` included, on the simulated pool at $SIMULATED_POOL."""
+
+import os
+import socket
+from pathlib import Path
+from unittest.mock import patch
+
+from poolkeeper.cli import main
+from poolkeeper.engine.pool import Pool
+from sandbox.simulated.clients import connected
+from sandbox.simulated.wire import Wire
+
+wire = Wire(Path(os.environ["SIMULATED_POOL"]), os.environ.get("SIMULATED_IDENTITY", "admin@sim.test"))
+machine = os.environ.get("SIMULATED_MACHINE", "admin.sim.test")
+with (
+    patch.object(Pool, "real", lambda config, ledger: connected(wire, config, ledger)),
+    patch.object(socket, "getfqdn", lambda name="": name or machine),
+):
+    main()

@@ -1,0 +1,68 @@
+"""poolkeeper's two ways to reach a pool, pointed at a simulated one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from poolkeeper.condor.client import Condor
+from poolkeeper.condor.dropins import Dropins
+from poolkeeper.config import ConfigFile
+from poolkeeper.engine.ledger import Ledger
+from poolkeeper.engine.pool import Pool
+from poolkeeper.hosts.machine import Machine
+from poolkeeper.hosts.shell import POLICY, Outcome, Shell, Survey
+from sandbox.simulated.pool import DOMAIN
+
+Ask = Callable[..., Any]
+
+
+def connected(ask: Ask, config: ConfigFile, ledger: Ledger) -> Pool:
+    return Pool(config, ledger, SimulatedCondor(config, ledger.pool, ask), SimulatedShell(config, ask))
+
+
+class SimulatedCondor(Condor):
+    def __init__(self, config: ConfigFile, pool: str, ask: Ask) -> None:
+        super().__init__(config, pool)
+        self._ask, self.collectors = ask, [f"cm.{DOMAIN}"]
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        return self._ask(name, *arguments)
+
+    query = call
+
+
+class SimulatedShell(Shell):
+    """What runs on the worker's own machine runs for real."""
+
+    def __init__(self, config: ConfigFile, ask: Ask) -> None:
+        super().__init__(config)
+        self._ask = ask
+
+    def survey(self, machine: Machine, knobs: str = POLICY) -> Survey:
+        survey: Survey = self._ask("survey", machine.name)
+        return survey
+
+    def put(self, machine: Machine, site: str, dropins: Dropins) -> Survey:
+        survey: Survey = self._ask("put", machine.name, site, dropins)
+        return survey
+
+    def master_address(self, machine: Machine) -> str:
+        return str(self._ask("master_address", machine.name))
+
+    def once(self, machine: Machine | None, key: str, command: str = "", wait: float = 0) -> Outcome:
+        return (
+            self._ask("once", machine.name, key, command)
+            if machine
+            else super().once(None, key, command, wait)
+        )
+
+    def attempt(self, machine: Machine | None, command: str) -> Outcome:
+        return self._ask("attempt", machine.name, command) if machine else super().attempt(None, command)
+
+    def cannot_run(self, machine: Machine, command: str) -> str:
+        return str(self._ask("cannot_run", machine.name, command))
+
+    def dag_scripts(self, machine: Machine) -> int:
+        return int(self._ask("dag_scripts", machine.name))
+
+    def script(self, machine: Machine | None, body: str) -> str:
+        return self._ask("script", machine.name, body) if machine else super().script(None, body)
