@@ -78,7 +78,11 @@ class SimulatedHost:
     def add_job(self, seconds: float | None = None, **fields: Any) -> Job:
         """Start a job, whatever the gate says. `fields` are those of `Job`."""
         number, schedd = next(serials), self.pool.access_point
-        defaults = {"owner": "ana", "started": int(time.time()), "slot": f"slot1_{number}@{self.name}"}
+        defaults: dict[str, Any] = {
+            "owner": "ana",
+            "started": int(time.time()),
+            "slot": f"slot1_{number}@{self.name}",
+        }
         job = Job(f"{schedd.name}#{number}.0#1", machine=self.name, **defaults | fields)
         self.jobs[job.id] = job
         if seconds is not None:

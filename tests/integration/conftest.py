@@ -17,11 +17,11 @@ def new_site(request):
 
     Asking for things:
         site.cli("offline", "wn001", "--reason", "disk", status=0)    also site.json(...), site.spawn(...)
-        site.run("reboot all --max-out 2")       through the desk, with no new process; returns the settled Run
+        site.run("reboot all --max-out 2")       through the desk, in this process; gives the settled Run
         site.submit(line), site.command("cancel", number), site.settled(number)
         site.desk, site.ledger, site.config      a Desk, its Ledger and its ConfigFile
         site.direct                              an engine Pool in this process, as a worker has
-        site.configure(toml)                     rewrites site.config_file; relative paths start at site.folder
+        site.configure(toml)                     rewrites site.config_file, which is in site.folder
 
     The config has the commands install, reboot and health. `SimulatedHost.execute` lists those that do
     something on a host. Commands on the worker, such as hooks, run for real.
