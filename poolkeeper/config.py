@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,8 +19,10 @@ from poolkeeper.values import Count, Duration, Share, convert, read_text
 Attribute = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*\Z")]
 Name = Annotated[str, Meta(pattern=r"^\w[\w.-]{0,39}\Z")]
 Folder = Annotated[str, Meta(pattern=r"^/")]
+Url = Annotated[str, Meta(pattern=r"^https?://[^/\s]\S*\Z")]
 Route = Literal["ssh", "remote-config"]
 Role = Literal["viewer", "operator", "admin"]
+LONGEST_CRON_WINDOW = 100 * 86400
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -97,16 +100,64 @@ class Window(Section, frozen=True):
     lead: Duration | None = None
     freeze: bool = False
 
+    def __post_init__(self) -> None:
+        if (self.cron is None) == (self.calendar is None):
+            raise ValueError("a window needs either cron or calendar")
+        if self.freeze and (self.run is not None or self.lead is not None):
+            raise ValueError("a freeze takes neither run nor lead")
+        if self.timezone is not None:
+            check_timezone(self.timezone)
+        if self.cron is None:
+            if self.duration is not None:
+                raise ValueError("a calendar's events have their own durations, so leave duration out")
+        elif not (self.timezone and self.duration):
+            raise ValueError('cron needs a timezone and a duration, such as "Europe/Amsterdam" and "6h"')
+        elif self.duration > LONGEST_CRON_WINDOW:
+            raise ValueError("a cron window lasts 100 days at most. Use a calendar for a longer one")
+        else:
+            check_cron(self.cron)
+
+
+def check_timezone(name: str) -> None:
+    import zoneinfo
+
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        nearest = suggestion(name, zoneinfo.available_timezones())
+        raise ValueError(f"there is no time zone {name!r}.{nearest}") from None
+
+
+def check_cron(line: str) -> None:
+    from cronsim import CronSim, CronSimError
+
+    if len(line.split()) != 5:
+        raise ValueError(f"cron {line!r} needs five fields: minute, hour, day, month and weekday")
+    try:
+        CronSim(line, datetime.now())
+    except CronSimError as error:
+        raise ValueError(f"cron {line!r}: {str(error).lower()}") from None
+
 
 class Slack(Section, frozen=True):
     bot_token_file: Path
     signing_secret_file: Path | None = None
     app_token_file: Path | None = None
-    api_url: str = "https://slack.com/api/"
+    api_url: Url = "https://slack.com/api/"
+
+    def __post_init__(self) -> None:
+        if not (self.signing_secret_file or self.app_token_file):
+            raise ValueError("Slack needs signing_secret_file for HTTP, or app_token_file for Socket Mode")
 
 
 class Mattermost(Section, frozen=True):
     token_file: Path
+    url: Url | None = None
+    bot_token_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if (self.url is None) != (self.bot_token_file is None):
+            raise ValueError("url and bot_token_file go together")
 
 
 class Chat(Section, frozen=True):
@@ -117,6 +168,10 @@ class Chat(Section, frozen=True):
 class Notify(Section, frozen=True):
     urls_file: Path | None = None
     long_wait: Duration = Duration(86400)
+
+    def __post_init__(self) -> None:
+        if self.long_wait < 1:
+            raise ValueError("long_wait must be a second or more")
 
 
 class Server(Section, frozen=True):
@@ -169,6 +224,16 @@ class Config(Section, frozen=True):
     server: Server = Server()
     workflows_dir: Path | None = None
     keep_history: Duration = Duration(366 * 86400)
+
+    def __post_init__(self) -> None:
+        pools = self.pool_names
+        for name, window in self.windows.items():
+            if window.pool is not None and window.pool not in pools:
+                raise ValueError(
+                    f"windows.{name}: there is no pool {window.pool}.{suggestion(window.pool, pools)}"
+                )
+            if window.run is not None and window.pool is None and len(pools) > 1:
+                raise ValueError(f"windows.{name}: say which pool its run is for: {', '.join(pools)}")
 
     @property
     def pool_names(self) -> list[str]:
@@ -259,7 +324,11 @@ def explain(error: msgspec.ValidationError, text: str) -> str:
         problem = f"there is no such key.{suggestion(unknown[1], known)}"
     key_line = re.compile(rf"^[^#]*\b{re.escape(keys[-1])}\b *[=.\]]" if keys else "$.")
     lines = [number for number, line in enumerate(text.splitlines(), 1) if key_line.search(line)]
-    return (f", line {lines[0]}" if len(lines) == 1 else "") + f": {'.'.join(keys)}: {problem}"
+    return (
+        (f", line {lines[0]}" if len(lines) == 1 else "")
+        + f": {'.'.join(keys)}" * bool(keys)
+        + f": {problem}"
+    )
 
 
 def listed(value: str | list[str]) -> list[str]:
