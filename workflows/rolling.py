@@ -53,7 +53,7 @@ def roll(
         plan.require_command(name, hosts)
     picked, cured = ([step(pace.if_)] if pace.if_ else [] for step in (Needs, NeedsNoMore))
     plan.check(hosts, Fit([*commands, "health"]), *picked, *checks)
-    plan.note(*eviction.forecast(plan.jobs_on(hosts), time.time()))
+    eviction.forecast(plan, plan.jobs_on(hosts))
 
     workers = {worker.machine for worker in plan.workers}
     tiers, own = (

@@ -1,4 +1,3 @@
-import time
 
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import Hosts, workflow
@@ -19,7 +18,7 @@ def vacate(
     vacate_at_once: How many hosts may send checkpoints at the same time.
     """
     jobs = [job for job in plan.jobs_on(hosts) if not job.local]
-    plan.note(*eviction.forecast(jobs, time.time(), otherwise="Leaves"))
+    eviction.forecast(plan, jobs, otherwise="Leaves")
     plan.check(hosts, Fit())
     # All close first, so that no job moves to a host whose turn is still to come.
     plan.each("Stop new jobs from starting", hosts, Closed())

@@ -1,6 +1,5 @@
 """The parts that the whole-pool workflows share."""
 
-import time
 
 from poolkeeper.engine.planner import Planner
 from poolkeeper.hosts.machine import Machine, Tiers
@@ -18,7 +17,7 @@ def close(plan: Planner, hosts: list[Machine]) -> None:
 
 
 def empty_and_turn_off(plan: Planner, hosts: list[Machine], eviction: Eviction, at_once: int) -> None:
-    plan.note(*eviction.forecast(plan.jobs_on(hosts), time.time()))
+    eviction.forecast(plan, plan.jobs_on(hosts))
     plan.each("Checkpoint and vacate", with_role(hosts, "STARTD"), Empty(eviction), turns=at_once)
     plan.each(
         "Let the access points' own jobs end", with_role(hosts, "SCHEDD"), QueueQuiet(eviction, for_long=True)

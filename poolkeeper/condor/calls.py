@@ -19,6 +19,7 @@ QUERY_READY = 60044
 RUNNING, TRANSFERRING, SUSPENDED = 2, 6, 7
 SCHEDULER_UNIVERSE, GRID_UNIVERSE, LOCAL_UNIVERSE = 7, 9, 12
 ON_A_HOST = f"member(JobStatus, {{{RUNNING}, {TRANSFERRING}, {SUSPENDED}}}) && JobUniverse != {GRID_UNIVERSE}"
+MACHINE_OF_JOB = "splitSlotName(splitSlotName(RemoteHost)[1])[1]"  # A slot may be slot1@startd@host.
 ROLES = ("STARTD", "SCHEDD", "COLLECTOR", "NEGOTIATOR")
 FREE_STATES = ("Unclaimed", "Owner", "Drained", "Backfill")
 
@@ -198,7 +199,7 @@ def jobs(
     schedd: str, machines: list[str] | None, limit: str, preemptable: str, vouch: str | None
 ) -> list[Job]:
     queue = htcondor2.Schedd(located(schedd))
-    constraint = ON_A_HOST + " && " + one_of('regexps("[^@]*$", RemoteHost, "\\\\0")', machines)
+    constraint = ON_A_HOST + " && " + one_of(MACHINE_OF_JOB, machines)
     vouched = queue.query(f"{constraint} && {parsed(vouch)}", ["GlobalJobId"]) if vouch else []
     saving = {ad["GlobalJobId"] for ad in vouched}
     projection = ["GlobalJobId", "Owner", "RemoteHost", "JobCurrentStartDate", "RequestCpus", "JobUniverse"]

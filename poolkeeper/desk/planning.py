@@ -23,6 +23,10 @@ def workflow_named(name: str) -> Workflow:
 @question
 def write_plan(pool: Pool, request: Request) -> Plan:
     workflow, planner = workflow_named(request.workflow), Planner(pool, request)
+    if request.window is not None:
+        from poolkeeper import windows
+
+        windows.require(pool.config, request.window, pool.name)
     workflow.write(planner)
     plan = planner.written
     hosts = list(dict.fromkeys(host for stage in plan.stages for host in stage.hosts if host != POOL))

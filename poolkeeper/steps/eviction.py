@@ -1,11 +1,14 @@
 """Which jobs a request may evict, and what that would cost."""
 
+import math
+import time
 from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
 
 from poolkeeper.condor.facts import Job
+from poolkeeper.engine.planner import Planner
 from poolkeeper.values import Duration, clock, counted, some
 
 
@@ -29,8 +32,16 @@ class Eviction(Struct, frozen=True):
     def deadline(self, closed: float) -> float | None:
         return None if self.evict_after is None else closed + self.evict_after
 
-    def forecast(self, jobs: list[Job], now: float, otherwise: str = "Waits for") -> Iterator[str]:
-        jobs = [job for job in jobs if not job.dagman]
+    def forecast(self, plan: Planner, jobs: list[Job], otherwise: str = "Waits for") -> None:
+        """Tell the plan what this would cost, and how long its hosts may take to empty."""
+        now, jobs = time.time(), [job for job in jobs if not job.dagman]
+        plan.note(*self.costs(jobs, now, otherwise))
+        waits = (
+            job.limit or now - job.started for job in jobs if not (job.preemptable or self.allows(job, now))
+        )
+        plan.written.lead = min(max(waits, default=0.0), float(self.evict_after or math.inf))
+
+    def costs(self, jobs: list[Job], now: float, otherwise: str) -> Iterator[str]:
         vacated = [job for job in jobs if self.allows(job, now)]
         spared = [job for job in jobs if not self.allows(job, now)]
         if vacated:

@@ -1,0 +1,45 @@
+"""Ways to look at a pool and a run that several acceptance tests share."""
+
+import json
+
+from sandbox import until
+
+OWN_PORT = "USE_SHARED_PORT = False"
+
+
+def our_files(lab, hosts=None):
+    return {name for host in hosts or lab.hosts for name in lab.drop_ins(host) if "poolkeeper" in name}
+
+
+def assert_upgraded(lab, daemons):
+    """`daemons` maps hosts to what must run there."""
+    for host, expected in daemons.items():
+        assert lab.builds(host) == dict.fromkeys(expected, lab.new_build), host
+    assert not our_files(lab, daemons)
+
+
+def running_daemons(lab):
+    return {host: lab.daemons(host) for host in lab.hosts}
+
+
+def is_closed(lab, host):
+    """By the startd's own word."""
+    address = "$(head -1 $(condor_config_val STARTD_ADDRESS_FILE))"
+    return "Poolkeeper" in lab.on(host, f'condor_status -pool "{address}" -af:r Start')
+
+
+def detached(keeper, *arguments):
+    return str(keeper.json(*arguments, "--yes", "--detach")["id"])
+
+
+def lanes(keeper, run):
+    return {lane["name"].partition(".")[0]: lane for lane in keeper.json("show", run)["hosts"]}
+
+
+def wait_for_text(keeper, run, text, seconds=120):
+    """Until the run's report has the text in it."""
+    until(lambda: text in json.dumps(keeper.json("show", run)), seconds, f"run {run} to say {text!r}", 1)
+
+
+def state_of(keeper, host):
+    return keeper.json("status", host)["hosts"][0]
