@@ -1,0 +1,115 @@
+"""A card is the one message in a channel that shows a run. Cards outlive the server that made them."""
+
+import hashlib
+import threading
+import time
+
+import msgspec
+import structlog
+from msgspec import Struct
+
+from poolkeeper.chat.messages import Message, about_run
+from poolkeeper.chat.platform import Desks, Place, Platform, Undelivered, send
+from poolkeeper.engine.ledger import Ledger, key
+from poolkeeper.engine.records import Run
+from poolkeeper.errors import NotFound
+
+SPACING = 1.2  # Slack allows 50 edits a minute.
+LONGEST_TURN = 30
+POLL = 0.3
+RETRIED_WITHIN = 86400
+
+log = structlog.get_logger()
+
+
+class Card(Struct):
+    """`posted` is the bot's message. Where the bot cannot post, each `milestone` is a reply of its own."""
+
+    run: int
+    place: Place
+    posted: str | None = None
+    botless: bool = False
+    shown: str = ""
+    milestone: str = ""
+    tried: float = 0
+
+
+def add(ledger: Ledger, platform: str, run: int, place: Place) -> None:
+    ledger.redis.hsetnx(key("chat", platform, "cards"), run, msgspec.json.encode(Card(run, place)))
+
+
+def milestone(run: Run) -> str:
+    return run.state if run.settled or run.state == "awaiting-approval" else "under way"
+
+
+class Cards:
+    def __init__(self, desks: Desks, platform: Platform) -> None:
+        self.desks, self.platform = desks, platform
+        self.key, self.turn = key("chat", platform.name, "cards"), key("chat", platform.name, "turn")
+
+    def keep_current(self, stopped: threading.Event) -> None:
+        while not stopped.wait(POLL):
+            try:
+                self.take_turn()
+            except Exception:
+                log.exception("chat messages could not be updated", platform=self.platform.name)
+                stopped.wait(5)
+
+    def take_turn(self) -> None:
+        """One message at most. The turn is in Redis, so that several servers share one rate limit."""
+        ledger, pause = self.desks.ledger, SPACING
+        if not (ledger.redis.exists(self.key) and ledger.redis.set(self.turn, 1, nx=True, ex=LONGEST_TURN)):
+            return
+        try:
+            cards = [msgspec.json.decode(text, type=Card) for text in ledger.redis.hvals(self.key)]
+            any(self.refresh(ledger, card) for card in sorted(cards, key=lambda card: card.tried))
+        except Undelivered as error:
+            log.warning("a chat message must wait", platform=self.platform.name, why=str(error))
+            pause = max(pause, error.pause or 0)
+        finally:
+            ledger.redis.set(self.turn, 1, px=int(pause * 1000))
+
+    def refresh(self, ledger: Ledger, card: Card) -> bool:
+        """Returns whether it called the platform."""
+        try:
+            run = ledger.run(card.run)
+        except NotFound:
+            ledger.redis.hdel(self.key, card.run)
+            return False
+        message = about_run(ledger, run)
+        digest = hashlib.sha256(msgspec.json.encode(message)).hexdigest()
+        is_news = card.milestone != milestone(run) if card.botless else card.shown != digest
+        # A run that failed may be retried, and its card then goes on.
+        over = run.ended and time.time() > run.ended + RETRIED_WITHIN * (run.state == "failed")
+        if (card.botless and not card.place.replies_left) or (over and not is_news):
+            ledger.redis.hdel(self.key, card.run)
+            return False
+        if is_news:
+            card.tried = time.time()
+            try:
+                self.show(card, message, final=run.settled)
+                card.shown, card.milestone = digest, milestone(run)
+            except Undelivered as error:
+                if error.pause is not None:
+                    raise
+                log.warning("chat refused a message", platform=self.platform.name, run=run.id, why=str(error))
+                card.place.reply_url *= not card.botless
+                card.botless, card.posted, card.milestone = True, None, ""
+            finally:
+                ledger.redis.hset(self.key, card.run, msgspec.json.encode(card))
+        return is_news
+
+    def show(self, card: Card, message: Message, final: bool) -> None:
+        place = card.place
+        if card.posted:
+            self.platform.edit(place.channel, card.posted, message)
+        elif not card.botless:
+            card.posted = self.platform.post(place.channel, message)
+        if not card.posted:
+            card.botless = True
+            hint = [f"This message is not kept up to date. For news: show {card.run}"] * (not final)
+            if place.replies_left:
+                send(
+                    place.reply_url, self.platform.reply(Message(message.lines + hint, message.buttons), True)
+                )
+                place.replies += 1

@@ -1,0 +1,80 @@
+"""What poolkeeper says in chat, whatever the platform."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from poolkeeper.desk import views
+from poolkeeper.engine.ledger import Ledger
+from poolkeeper.engine.plan import Plan
+from poolkeeper.engine.records import Run
+from poolkeeper.values import counted, printable
+
+LONGEST = 9000
+LONGEST_LINE = 550  # Escaped, it still fits one of Slack's blocks.
+
+
+class Button(NamedTuple):
+    """Pressing it is the same as typing `command`."""
+
+    label: str
+    command: str
+
+
+class Message(Struct):
+    """Platforms show all the lines as code, where nothing is a mention, a link or markup."""
+
+    lines: list[str]
+    buttons: list[Button] = []
+
+    def safe_lines(self) -> list[str]:
+        kept, size = list[str](), 0
+        for line in self.lines:
+            text = printable(line[:LONGEST_LINE]).replace("`", "'") + "…" * (len(line) > LONGEST_LINE)
+            if (size := size + len(text) + 1) > LONGEST:
+                return [*kept, f"… and {counted(len(self.lines) - len(kept), 'more line')}."]
+            kept.append(text)
+        return kept
+
+
+def table(rows: Iterable[Sequence[object]]) -> list[str]:
+    cells = [list(map(str, row)) for row in rows]
+    widths = [min(40, max(map(len, column))) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def plan_lines(plan: Plan) -> list[str]:
+    view = views.plan_view(plan)
+    stages = (
+        f"{number}. {stage.title}"
+        + f" ({stage.limit})" * bool(stage.limit)
+        + f": {stage.hosts}" * bool(stage.hosts)
+        for number, stage in enumerate(view.stages, 1)
+    )
+    return [f"The plan, for {counted(len(view.hosts), 'host')}:", *stages, *view.notes]
+
+
+def about_run(ledger: Ledger, run: Run) -> Message:
+    request = run.request
+    lines = [
+        f"Run {run.id}, {run.title}: {run.state.replace('-', ' ')}",
+        f"Pool {run.pool}, requested by {request.by}"
+        + f", approved by {run.approved_by}" * bool(run.approved_by)
+        + f": {request.reason}" * bool(request.reason),
+        *filter(None, [run.status]),
+    ]
+    if run.started:
+        lanes = views.run_detail(ledger, run).hosts
+        lines += [*table(views.lane_lines(lanes)), *views.remark_lines(lanes)]
+    elif not run.ended:
+        lines += plan_lines(ledger.plan(run.id))
+    return Message(lines, buttons(run))
+
+
+def buttons(run: Run) -> list[Button]:
+    cancel = Button("Cancel", f"cancel {run.id}")
+    if run.state == "awaiting-approval":
+        approve = Button("Approve", f"approve {run.id} --plan {run.plan_version}")
+        return [approve, Button("Deny", f"deny {run.id}"), cancel]
+    return [] if run.ended or run.cancelled_by else [cancel]

@@ -1,0 +1,77 @@
+"""Chat commands that only read."""
+
+from collections import defaultdict
+from itertools import islice
+
+import click
+
+from poolkeeper.chat.messages import Message, about_run, table
+from poolkeeper.chat.requesting import Visit
+from poolkeeper.desk import agenda, views
+from poolkeeper.desk import status as reads
+from poolkeeper.hosts.selection import folded
+from poolkeeper.values import Time, clock
+
+group = click.Group()
+limit_option = click.option("--limit", default=20, type=click.IntRange(1, 100), help="How many to list.")
+
+
+@group.command()
+@click.argument("hosts", nargs=-1)
+@click.option("--constraint", metavar="EXPR", help="Only the hosts that meet this ClassAd expression.")
+@click.pass_obj
+def status(visit: Visit, hosts: tuple[str, ...], constraint: str | None) -> Message:
+    """Show the hosts' states, jobs and holds."""
+    found, alike = visit.desk.ask(reads.status, list(hosts), constraint), defaultdict(list)
+    for host in found.hosts:
+        remarks = [*(f"{hold.reason} ({hold.owner})" for hold in host.holds), host.problem]
+        alike[host.state, "; ".join(filter(None, remarks))].append(host)
+    rows = (
+        (folded(host.name for host in same), state, sum(host.running_jobs for host in same), holds)
+        for (state, holds), same in sorted(alike.items())
+    )
+    return Message([*found.warnings, *table([("HOSTS", "STATE", "JOBS", "HOLDS"), *rows])])
+
+
+@group.command()
+@limit_option
+@click.pass_obj
+def runs(visit: Visit, limit: int) -> Message:
+    """List runs, newest first."""
+    found = islice((run for run in visit.desks.ledger.runs() if visit.pool in (None, run.pool)), limit)
+    rows = ((run.id, run.state, run.request.by, run.title) for run in found)
+    return Message(table([("RUN", "STATE", "BY", "WHAT"), *rows]))
+
+
+@group.command()
+@click.argument("number", metavar="RUN", type=int)
+@click.pass_obj
+def show(visit: Visit, number: int) -> Message:
+    """Show where each host of a run stands."""
+    return about_run(visit.desks.ledger, visit.desks.ledger.run(number))
+
+
+@group.command()
+@click.argument("host")
+@limit_option
+@click.pass_obj
+def history(visit: Visit, host: str, limit: int) -> Message:
+    """List what was done to a host, by whom and why."""
+    events = islice(views.history(visit.desk.ledger, host), limit)
+    rows = (
+        (event.time and clock(Time.parse(event.time)), event.run or "", event.by, event.text)
+        for event in events
+    )
+    return Message(table([("TIME", "RUN", "BY", "WHAT"), *rows]))
+
+
+@group.command()
+@click.option("--from", "start", metavar="TIME", help="Where the span starts.")
+@click.option("--to", "end", metavar="TIME", help="Where it ends.")
+@click.pass_obj
+def windows(visit: Visit, start: str | None, end: str | None) -> Message:
+    """List the openings of maintenance windows and freezes."""
+    config = visit.desks.config
+    return Message(
+        [*agenda.problems(config), *table(agenda.rows(agenda.listing(config, start, end, visit.pool)))]
+    )

@@ -1,0 +1,74 @@
+"""Takes each delivery once, finds who sent it, and answers before the platform gives up."""
+
+import hashlib
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+import structlog
+from redis import RedisError
+
+from poolkeeper.chat import commands
+from poolkeeper.chat.messages import Message
+from poolkeeper.chat.platform import Delivery, Desks, Platform, Undelivered, send
+from poolkeeper.chat.requesting import Visit
+from poolkeeper.desk.rights import Caller
+from poolkeeper.engine.ledger import key
+from poolkeeper.errors import Forbidden, Trouble
+
+PATIENCE = 1.5  # Of the platforms' three seconds.
+REMEMBERED = 40 * 86400
+
+log = structlog.get_logger()
+
+
+class Reception:
+    def __init__(self, desks: Desks) -> None:
+        self.desks = desks
+        self.clerks = ThreadPoolExecutor(16, "chat")
+
+    def take(self, platform: Platform, delivery: Delivery, patience: float = PATIENCE) -> Message | None:
+        """The answer, or a word that it will follow by the reply URL. None for a repeated delivery."""
+        answering = self.clerks.submit(self.answer, delivery)
+        if patience and wait([answering], patience).done:
+            return answering.result()
+
+        def follow_up(answered: Future[Message | None]) -> None:
+            try:
+                if message := answered.result():
+                    send(delivery.place.reply_url, platform.reply(message, public=False))
+            except Undelivered as error:
+                log.warning("an answer was not delivered", platform=platform.name, why=str(error))
+
+        answering.add_done_callback(lambda answered: self.clerks.submit(follow_up, answered))
+        return Message(["Working on it…"])
+
+    def answer(self, delivery: Delivery) -> Message | None:
+        try:
+            caller = self.identify(delivery)
+            said = (
+                delivery.platform,
+                delivery.user,
+                delivery.text,
+                delivery.trigger,
+                delivery.place.reply_url,
+            )
+            digest = hashlib.sha256(repr(said).encode()).hexdigest()[:32]
+            if not self.desks.ledger.redis.set(key("chat", "seen", digest), 1, nx=True, ex=REMEMBERED):
+                return None
+            return commands.obey(Visit(self.desks, delivery, caller, once=f"chat:{digest}"))
+        except Trouble as trouble:
+            return Message([str(trouble)])
+        except RedisError as error:
+            log.warning("Redis does not work", error=str(error))
+            return Message(["Redis does not work just now. Look at `runs` before you try again."])
+        except Exception:
+            log.exception("a chat command crashed", platform=delivery.platform)
+            return Message(["That went wrong. The server's log says why."])
+
+    def identify(self, delivery: Delivery) -> Caller:
+        config, platform, user = self.desks.config, delivery.platform, delivery.user
+        names = [name for name, person in config.people.items() if user and getattr(person, platform) == user]
+        if len(names) != 1:
+            log.warning("a chat command from a stranger was refused", platform=platform, user=user)
+            whose = "several people" if names else "nobody"
+            raise Forbidden(f"Your {platform} id, {user}, belongs to {whose} in poolkeeper's config.")
+        return Caller.person(config, names[0], platform)

@@ -1,0 +1,41 @@
+"""What the server mounts."""
+
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from fastapi import APIRouter, FastAPI
+
+from poolkeeper.chat.cards import Cards
+from poolkeeper.chat.platform import Desks, Platform
+from poolkeeper.chat.reception import Reception
+from poolkeeper.config import ConfigFile
+from poolkeeper.desk.desk import Desk
+
+
+def router(config: ConfigFile, desk_of: Callable[[str], Desk]) -> APIRouter:
+    """Reads the secrets, so a change to [chat] takes a restart. A change to [people] counts at once."""
+    desks, settings = Desks(config, desk_of), config.current()
+    reception, platforms = Reception(desks), list[Platform]()
+    if settings.chat.slack:
+        from poolkeeper.chat.slack import Slack
+
+        platforms.append(Slack(settings.chat.slack, reception))
+    if settings.chat.mattermost:
+        from poolkeeper.chat.mattermost import Mattermost
+
+        platforms.append(Mattermost(settings.chat.mattermost, settings.server.public_url, reception))
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        stopped = threading.Event()
+        for platform in platforms:
+            for work in (platform.stay_connected, Cards(desks, platform).keep_current):
+                threading.Thread(target=work, args=[stopped], name=platform.name, daemon=True).start()
+        yield
+        stopped.set()
+
+    routes = APIRouter(lifespan=lifespan, include_in_schema=False)
+    for platform in platforms:
+        routes.add_api_route(f"/chat/{platform.name}", platform.receive, methods=["POST"])
+    return routes
