@@ -28,13 +28,14 @@ LONGEST_TITLE = 200
 
 def make_request(name: str, arguments: dict[str, Any], caller: Caller) -> Request:
     """Check what was typed. Times such as "4h" are fixed here, where their zone and their "now" are."""
-    values = workflow_named(name).validate(arguments)
+    workflow = workflow_named(name)
+    values = workflow.validate(arguments)
     reason, at, window, override = (
         values.pop(each) for each in ("reason", "at", "window", "override_freeze")
     )
     own = {option: as_typed(value) for option, value in values.items() if option in arguments}
     request = Request(name, own, caller.name, caller.via, reason, at and float(at), window, override)
-    rights.check_request(caller, request)
+    rights.check_request(caller, workflow, request)
     return request
 
 
@@ -71,27 +72,37 @@ class Desk:
     def preview(self, request: Request) -> Plan:
         return self.ask(write_plan, request)
 
+    def needs_approval(self, request: Request, plan: Plan, caller: Caller) -> bool:
+        workflow, config = workflow_named(request.workflow), self.config_file.current()
+        return rights.needs_approval(caller, workflow, request, plan, self.ledger, config)
+
     def submit(self, request: Request, plan: Plan, caller: Caller, once: str | None = None) -> Run:
         """Store a request with the plan that was previewed. A repeat of `once` makes no second run."""
-        rights.check_request(caller, request)
         config, workflow, now = self.config_file.current(), workflow_named(request.workflow), time.time()
-        waits = rights.needs_approval(caller, workflow, request, plan, self.ledger, config)
+        rights.check_request(caller, workflow, request)
+        waits, words = self.needs_approval(request, plan, caller), title(request)
+        if not waits:
+            request = rights.confined(caller, workflow, request, plan)
 
         def make(number: int) -> Run:
-            run = Run(number, self.ledger.pool, request, title(request), workflow.scope, "queued", now)
+            run = Run(number, self.ledger.pool, request, words, workflow.scope, "queued", now)
             if waits:
                 run.state, run.expires = "awaiting-approval", now + config.timeouts.approval
             return run
 
         return self.ledger.add_run(make, plan, once)
 
-    def command(self, verb: str, number: int, caller: Caller, host: str | None = None) -> Run:
-        """One of VERBS. The loop does the rest."""
+    def command(
+        self, verb: str, number: int, caller: Caller, host: str | None = None, plan_version: int | None = None
+    ) -> Run:
+        """One of VERBS. The loop does the rest. `plan_version` is that of the plan which the caller saw."""
         while True:
             run, stored = self.ledger.stored_run(number)
             if run.pool != self.ledger.pool:
                 raise Refused(f"Run {number} belongs to pool {run.pool}.")
             rights.check_command(caller, verb, run)
+            if plan_version not in (None, run.plan_version):
+                raise Refused(f"The plan of run {number} has changed since you saw it. Look at it again.")
             hosts = self._lanes_named(run, host or "") if verb == "skip" else []
             apply_command(run, verb, caller, hosts)
             change = self.ledger.change()
@@ -104,6 +115,8 @@ class Desk:
                 return run
 
     def _lanes_named(self, run: Run, typed: str) -> list[str]:
+        if not typed:
+            raise Refused("skip needs a host.")
         lanes = self.ledger.lanes(run.id, run.phase)
         known = self.ledger.machines(lanes)
         names = (
@@ -120,6 +133,8 @@ class Desk:
 
 def apply_command(run: Run, verb: str, caller: Caller, hosts: list[str]) -> None:
     match verb, run.state:
+        case "approve", "awaiting-approval" if run.expires and time.time() > run.expires:
+            raise Refused(f"Run {run.id} was not approved in time. It must be requested again.")
         case "approve", "awaiting-approval":
             run.state, run.approved_by, run.status = "queued", caller.name, ""
         case "deny", "awaiting-approval":

@@ -4,12 +4,13 @@ import getpass
 import os
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from poolkeeper.config import Config, Role, listed
 from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.records import Request, Run
-from poolkeeper.engine.workflow import Workflow
+from poolkeeper.engine.workflow import FileText, Workflow
 from poolkeeper.errors import Forbidden, Refused
 from poolkeeper.hosts.selection import select, words
 
@@ -34,11 +35,15 @@ class Caller(Struct, frozen=True):
         return cls(name, person.role, via, None if person.hosts is None else listed(person.hosts))
 
 
-def check_request(caller: Caller, request: Request) -> None:
+def check_request(caller: Caller, workflow: Workflow, request: Request) -> None:
     if caller.role == "viewer":
         raise Forbidden("Viewers can only read.")
     if request.override_freeze and caller.role != "admin":
         raise Forbidden("Only an admin can override a freeze.")
+    for name in request.arguments:
+        # Even a preview acts on a file: it contacts the addresses in it, and remembers them.
+        if (option := workflow.options[name]).type == FileText and caller.role != "admin":
+            raise Forbidden(f"Only an admin can give {option.flag}.")
 
 
 def needs_approval(
@@ -49,6 +54,13 @@ def needs_approval(
     if not workflow.own_holds or request.arguments.get("force"):
         return True
     return caller.hosts is not None and not plan.hosts <= own_hosts(caller.hosts, ledger, config)
+
+
+def confined(caller: Caller, workflow: Workflow, request: Request, plan: Plan) -> Request:
+    """A run that waits is planned again. By then a group or constraint could select other people's hosts."""
+    if caller.role == "admin" or caller.hosts is None or not plan.hosts or "hosts" not in workflow.options:
+        return request
+    return replace(request, arguments=request.arguments | {"hosts": sorted(plan.hosts), "constraint": None})
 
 
 def own_hosts(typed: list[str], ledger: Ledger, config: Config) -> set[str]:

@@ -6,9 +6,10 @@ from functools import cache
 from typing import Any
 
 from msgspec import Struct
+from msgspec.json import decode
 
 from poolkeeper.desk.status import iso
-from poolkeeper.engine.ledger import Ledger
+from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.plan import Plan, Stage
 from poolkeeper.engine.records import POOL, Event, Lane, Run
 from poolkeeper.engine.step import load
@@ -38,6 +39,8 @@ class RunView(Struct):
     created: str | None
     started: str | None
     ended: str | None
+    expires: str | None
+    plan_version: int
     hosts: list[LaneView] = []
 
 
@@ -73,30 +76,57 @@ def step_title(stored: dict[str, Any]) -> str:
 
 
 def run_summary(run: Run) -> RunView:
-    request, times = run.request, map(iso, (run.created, run.started, run.ended))
     return RunView(
-        run.id, run.state, run.pool, request.workflow, run.title, request.by, request.reason, run.status,
-        run.approved_by, *times,  # type: ignore[arg-type]
-    )  # fmt: skip
+        id=run.id,
+        state=run.state,
+        pool=run.pool,
+        workflow=run.request.workflow,
+        title=run.title,
+        by=run.request.by,
+        reason=run.request.reason,
+        status=run.status,
+        approved_by=run.approved_by,
+        created=iso(run.created),
+        started=iso(run.started),
+        ended=iso(run.ended),
+        expires=iso(run.expires) if run.state == "awaiting-approval" else None,
+        plan_version=run.plan_version,
+    )
 
 
-def run_detail(ledger: Ledger, run: Run) -> RunView:
-    plan, view = ledger.plan(run.id), run_summary(run)
-    titles = [[step_title(step) for step in stage.steps] for stage in plan.stages]
+def unfinished_runs(ledger: Ledger) -> list[Run]:
+    numbers = ledger.open_runs()
+    stored = ledger.redis.hmget(key("runs"), numbers) if numbers else []
+    return [run for run in (decode(text, type=Run) for text in stored if text) if not run.ended]
+
+
+def standing(ledger: Ledger, run: Run) -> dict[str, Lane]:
+    """Each host's lane: that of the work, unless it has something left to undo or to do afterwards."""
     lanes = ledger.lanes(run.id)
     for phase in ("undo", "after") if run.cancelled_by or run.phase != "work" or run.ended else ():
         for host, later in ledger.lanes(run.id, phase).items():
             if later.state != "done" and host in lanes:
                 later.remarks, lanes[host] = lanes[host].remarks + later.remarks, later
+    return lanes
+
+
+def lane_state(run: Run, lane: Lane) -> str:
+    return "cancelled" if lane.open and run.state == "cancelled" else lane.state
+
+
+def lane_why(run: Run, lane: Lane) -> str:
+    return "" if lane_state(run, lane) in ("cancelled", "done") else lane.why
+
+
+def run_detail(ledger: Ledger, run: Run) -> RunView:
+    plan, view, lanes = ledger.plan(run.id), run_summary(run), standing(ledger, run)
+    titles = [[step_title(step) for step in stage.steps] for stage in plan.stages]
 
     def describe(lane: Lane) -> LaneView:
         if lane.state == "done":
             return LaneView(lane.host, "done", "", "", "", lane.remarks)
-        state = "cancelled" if lane.open and run.state == "cancelled" else lane.state
-        why = lane.why * (state != "cancelled")
-        return LaneView(
-            lane.host, state, plan.stages[lane.stage].title, titles[lane.stage][lane.step], why, lane.remarks
-        )
+        stage, step = plan.stages[lane.stage].title, titles[lane.stage][lane.step]
+        return LaneView(lane.host, lane_state(run, lane), stage, step, lane_why(run, lane), lane.remarks)
 
     view.hosts = [describe(lanes[host]) for host in sorted(lanes)]
     return view
@@ -126,17 +156,13 @@ def remark_lines(lanes: Iterable[LaneView]) -> list[str]:
 
 
 def plan_view(plan: Plan) -> PlanView:
-    stages = [
-        StageView(
-            stage.title,
-            folded(sorted(set(stage.hosts) - {POOL})),
-            list(map(step_title, stage.steps)),
-            limit_of(stage),
-        )
-        for stage in plan.stages
-        if stage.phase != "undo"
-    ]
+    stages = [stage_view(stage) for stage in plan.stages if stage.phase != "undo"]
     return PlanView(sorted(plan.hosts), stages, plan.notes)
+
+
+def stage_view(stage: Stage) -> StageView:
+    hosts = folded(sorted(set(stage.hosts) - {POOL}))
+    return StageView(stage.title, hosts, list(map(step_title, stage.steps)), limit_of(stage))
 
 
 def limit_of(stage: Stage) -> str:

@@ -1,0 +1,98 @@
+"""A run at a glance: its steps, how far its hosts have come, and what has happened."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+from msgspec.json import decode
+
+from poolkeeper.desk import views
+from poolkeeper.desk.status import iso
+from poolkeeper.engine.ledger import Ledger, key
+from poolkeeper.engine.records import POOL, Event, Lane, Run
+from poolkeeper.hosts.selection import folded
+
+MOST_SHOWN_SINGLY = 30
+MOST_ROWS = 200
+MOST_EVENTS = 100
+EVENTS_SEARCHED = 20_000
+CLOCKS_DIFFER_BY = 60
+URGENCY = ["failed", "absent", "active", "waiting", "pending", "skipped", "cancelled", "done"]
+
+
+class Row(Struct):
+    """Hosts that stand alike. `stages` are those that they take part in, and `stage` the one they are at."""
+
+    hosts: str
+    count: int
+    state: str
+    stages: list[int]
+    stage: int
+    step: int
+    why: str
+    since: str | None
+
+
+class Timeline(Struct):
+    """`stages` include those that undo the run. `left_out` counts the hosts for which there was no row."""
+
+    run: views.RunView
+    stages: list[views.StageView]
+    notes: list[str]
+    rows: list[Row]
+    left_out: int
+    events: list[views.EventView]
+
+
+def of(ledger: Ledger, run: Run) -> Timeline:
+    plan = ledger.plan(run.id)
+    lanes = views.standing(ledger, run) if run.started else {name: Lane(name) for name in plan.lanes("work")}
+    stages = [stage for stage in plan.stages if stage.phase != "undo" or run.cancelled_by]
+    places = {id(stage): index for index, stage in enumerate(stages)}
+    alike = defaultdict(list)
+    for name, lane in sorted(lanes.items()):
+        own = tuple(index for index, stage in enumerate(stages) if name in stage.members)
+        apart = name * (len(lanes) <= MOST_SHOWN_SINGLY or name == POOL)
+        stage = places.get(id(plan.stages[lane.stage]), 0)
+        alike[views.lane_state(run, lane), own, stage, lane.step, views.lane_why(run, lane), apart].append(
+            lane
+        )
+
+    groups = list(alike.items())
+    if len(lanes) > MOST_SHOWN_SINGLY:
+        groups.sort(key=lambda group: URGENCY.index(group[0][0]))
+    rows = [
+        Row(
+            folded(lane.host for lane in group),
+            len(group),
+            state,
+            list(own),
+            stage,
+            step,
+            why,
+            iso(min((lane.since for lane in group if lane.since), default=None)),
+        )
+        for (state, own, stage, step, why, _), group in groups[:MOST_ROWS]
+    ]
+    return Timeline(
+        views.run_summary(run),
+        list(map(views.stage_view, stages)),
+        plan.notes + views.remark_lines(views.run_detail(ledger, run).hosts)[:MOST_ROWS],
+        rows,
+        len(lanes) - sum(row.count for row in rows),
+        latest_events(ledger, run),
+    )
+
+
+def latest_events(ledger: Ledger, run: Run) -> list[views.EventView]:
+    """Newest first, each with its hosts folded. The stream's ids are times, by Redis's clock."""
+    first = int((run.created - CLOCKS_DIFFER_BY) * 1000)
+    last = int((run.ended + CLOCKS_DIFFER_BY) * 1000) if run.ended else "+"
+    found = []
+    for _, entry in ledger.redis.xrevrange(key("events"), last, first, count=EVENTS_SEARCHED):
+        event = decode(entry["event"], type=Event)
+        if event.run == run.id and event.kind != "confirmed":
+            event.hosts = [folded(event.hosts)] if event.hosts else []
+            found.append(views.event_view(event))
+        if len(found) == MOST_EVENTS:
+            break
+    return found

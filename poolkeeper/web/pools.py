@@ -1,0 +1,74 @@
+"""Routes that read about pools, and about what can be asked of them."""
+
+from itertools import islice
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Response
+from msgspec import Struct
+
+from poolkeeper.config import Role
+from poolkeeper.desk import status, views
+from poolkeeper.engine.workflow import WORKFLOWS
+from poolkeeper.web.answers import answer
+from poolkeeper.web.openapi import arguments_schema, documented
+from poolkeeper.web.site import TheCaller, TheDesk, TheSite, signed_in
+
+router = APIRouter(dependencies=[Depends(signed_in)])
+
+
+class Me(Struct):
+    name: str
+    role: Role
+    hosts: list[str] | None
+    pools: list[str]
+
+
+class WorkflowView(Struct):
+    """`arguments` is a JSON Schema."""
+
+    name: str
+    summary: str
+    arguments: dict[str, Any]
+
+
+class Workflows(Struct):
+    workflows: list[WorkflowView]
+
+
+class Events(Struct):
+    events: list[views.EventView]
+
+
+@router.get("/me", **documented(Me))
+def me(site: TheSite, caller: TheCaller) -> Response:
+    """Show whose token this is, and the pools that there are."""
+    return answer(Me(caller.name, caller.role, caller.hosts, site.config.pool_names))
+
+
+@router.get("/workflows", **documented(Workflows))
+def workflows() -> Response:
+    """List the workflows and their arguments."""
+    return answer(
+        Workflows([WorkflowView(w.name, w.summary, arguments_schema(w)) for w in WORKFLOWS.values()])
+    )
+
+
+@router.get("/hosts", **documented(status.Status))
+def host_states(
+    site: TheSite,
+    desk: TheDesk,
+    hosts: Annotated[list[str], Query(default_factory=list)],
+    constraint: str | None = None,
+) -> Response:
+    """Show each host's state, jobs and holds."""
+
+    def ask() -> status.Status:
+        return desk.ask(status.status, hosts, constraint)
+
+    return answer(ask() if hosts or constraint else site.statuses[desk.ledger.pool].get(ask))
+
+
+@router.get("/hosts/{host}/history", **documented(Events))
+def history(desk: TheDesk, host: str, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
+    """List what was done to a host, newest first."""
+    return answer(Events(list(islice(views.history(desk.ledger, host), limit))))

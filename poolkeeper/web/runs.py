@@ -1,0 +1,138 @@
+"""Routes that request, list and steer runs."""
+
+import hashlib
+from itertools import islice
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from msgspec import Struct
+
+from poolkeeper.desk import timeline, views
+from poolkeeper.desk.desk import VERBS, Desk, make_request
+from poolkeeper.engine.ledger import key
+from poolkeeper.engine.transaction import encode
+from poolkeeper.errors import Refused
+from poolkeeper.hosts.selection import folded
+from poolkeeper.web.answers import answer, read
+from poolkeeper.web.openapi import documented
+from poolkeeper.web.site import TheCaller, TheSite, signed_in
+
+MOST_LISTED = 10_000
+FINGERPRINT_KEPT = 40 * 86400
+
+router = APIRouter(dependencies=[Depends(signed_in)])
+
+
+class Submission(Struct, forbid_unknown_fields=True):
+    """With `previewed_hosts`, the request is refused if its plan has any other host."""
+
+    workflow: str
+    arguments: dict[str, Any] = {}
+    pool: str | None = None
+    previewed_hosts: list[str] | None = None
+
+
+class Command(Struct, forbid_unknown_fields=True):
+    """skip needs a `host`. With `plan_version`, the command is refused if the plan has changed since."""
+
+    host: str | None = None
+    plan_version: int | None = None
+
+
+class Preview(views.PlanView):
+    needs_approval: bool
+
+
+class Runs(Struct):
+    runs: list[views.RunView]
+
+
+async def body_of(request: Request) -> bytes:
+    return await request.body()
+
+
+Body = Annotated[bytes, Depends(body_of)]
+
+
+@router.post("/previews", **documented(Preview, takes=Submission))
+def preview(site: TheSite, caller: TheCaller, body: Body) -> Response:
+    """Show a request's plan, and change nothing."""
+    asked = read(body, Submission)
+    desk, request = site.desk(asked.pool), make_request(asked.workflow, asked.arguments, caller)
+    plan = desk.preview(request)
+    shown = msgspec.structs.asdict(views.plan_view(plan))
+    return answer(Preview(**shown, needs_approval=desk.needs_approval(request, plan, caller)))
+
+
+@router.post("/runs", **documented(views.RunView, takes=Submission, status=201))
+def request_run(
+    site: TheSite,
+    caller: TheCaller,
+    body: Body,
+    idempotency_key: Annotated[str | None, Header(max_length=200)] = None,
+) -> Response:
+    """Request a workflow. A repeat of an idempotency key gives the first run again."""
+    asked = read(body, Submission)
+    desk = site.desk(asked.pool)
+    once = f"api:{encode([caller.name, idempotency_key])}" if idempotency_key else None
+    if once and (run := desk.ledger.run_made_by(once)):
+        bind(desk, once, asked)
+    else:
+        request = make_request(asked.workflow, asked.arguments, caller)
+        plan = desk.preview(request)
+        if asked.previewed_hosts is not None and (added := plan.hosts.difference(asked.previewed_hosts)):
+            raise Refused(f"It now selects {folded(sorted(added))} too. Preview it again.")
+        if once:
+            bind(desk, once, asked)
+        run = desk.submit(request, plan, caller, once)
+    return answer(views.run_summary(run), 201, {"Location": f"/api/v1/runs/{run.id}"})
+
+
+def bind(desk: Desk, once: str, asked: Submission) -> None:
+    """Tie a key to one request, so that another cannot be silently answered with the first one's run."""
+    name = key("once-body", once)
+    fingerprint = hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()
+    desk.ledger.redis.set(name, fingerprint, nx=True, ex=FINGERPRINT_KEPT)
+    if desk.ledger.redis.get(name) != fingerprint:
+        raise Refused("This Idempotency-Key was used for a different request.")
+
+
+@router.get("/runs", **documented(Runs))
+def list_runs(
+    site: TheSite,
+    pool: str | None = None,
+    unfinished: Annotated[bool, Query(description="Only those that have not ended.")] = False,
+    limit: Annotated[int, Query(ge=1, le=MOST_LISTED)] = 50,
+) -> Response:
+    """List runs, newest first."""
+    pools = site.config.pool_names if pool is None else [site.config.choose_pool(pool)]
+    if unfinished:
+        every = [run for name in pools for run in views.unfinished_runs(site.desk_of(name).ledger)]
+        found = iter(sorted(every, key=lambda run: -run.id))
+    else:
+        found = (run for run in site.ledger.runs() if run.pool in pools)
+    return answer(Runs([views.run_summary(run) for run in islice(found, limit)]))
+
+
+@router.get("/runs/{number}", **documented(views.RunView))
+def show_run(site: TheSite, number: int) -> Response:
+    """Show where each host of a run stands."""
+    return answer(views.run_detail(site.ledger, site.ledger.run(number)))
+
+
+@router.get("/runs/{number}/timeline", **documented(timeline.Timeline))
+def show_timeline(site: TheSite, number: int) -> Response:
+    """Show a run's plan, how far its hosts have come, and its latest events."""
+    return answer(timeline.of(site.ledger, site.ledger.run(number)))
+
+
+def add_command(verb: str) -> None:
+    @router.post(f"/runs/{{number}}/{verb}", name=verb, **documented(views.RunView, takes=Command))
+    def command(site: TheSite, caller: TheCaller, number: int, body: Body) -> Response:
+        given, desk = read(body, Command), site.desk(site.ledger.run(number).pool)
+        return answer(views.run_summary(desk.command(verb, number, caller, given.host, given.plan_version)))
+
+
+for each in VERBS:
+    add_command(each)

@@ -1,0 +1,103 @@
+"""Puts the routes together, turns trouble into answers, and listens."""
+
+import ipaddress
+import socket
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import structlog
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from redis import RedisError
+from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from poolkeeper import logs
+from poolkeeper.config import ConfigFile
+from poolkeeper.desk import catalogue
+from poolkeeper.desk.desk import Desk
+from poolkeeper.errors import Forbidden, NotFound, Refused, Trouble
+from poolkeeper.web import events, monitoring, openapi, pools, runs
+from poolkeeper.web.answers import Problem, answer
+from poolkeeper.web.limits import LARGEST_BODY, MOST_CONNECTIONS
+from poolkeeper.web.site import Site
+
+STATIC = Path(__file__).parent / "static"
+STATUSES: dict[type, int] = {Forbidden: 403, NotFound: 404, Refused: 422}
+HEADERS = {
+    # Trusted Types make the browser refuse any text that a script would turn into markup.
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache, private",
+}
+
+log = structlog.get_logger()
+
+
+def make_app(site: Site) -> FastAPI:
+    catalogue.load(site.config)
+    # FastAPI's own documentation pages load from a CDN.
+    app = FastAPI(title="poolkeeper", version=version("poolkeeper"), docs_url=None, redoc_url=None)
+    app.state.site = site
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=LARGEST_BODY)
+    for kind in (Trouble, RedisError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, explain)
+    for router in (runs.router, pools.router, events.router):
+        app.include_router(router, prefix="/api/v1")
+    app.include_router(monitoring.router)
+    app.add_api_route("/", lambda: FileResponse(STATIC / "index.html"), include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    openapi.describe(app)
+    return app
+
+
+async def explain(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            return answer(Problem(error.detail), error.status_code, error.headers)
+        case RequestValidationError():
+            return answer(Problem(" ".join(f"{e['loc'][-1]}: {e['msg']}." for e in error.errors())), 422)
+        case RedisError():
+            log.warning("Redis does not work", error=str(error))
+            return answer(Problem("Redis does not work just now. The server's log says why."), 503)
+    status = next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 503)
+    return answer(Problem(str(error)), status)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise Refused(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+    # Connections inherit it. Without it, each answer's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def run(config: ConfigFile, desk_of: Callable[[str], Desk], listener: socket.socket) -> None:
+    logs.configure()
+    site = Site(config, cache(desk_of), stopping=lambda: server.should_exit)
+    settings = uvicorn.Config(
+        make_app(site),
+        headers=list(HEADERS.items()),
+        server_header=False,
+        access_log=False,  # The calendar's token is in its URL.
+        log_config=None,
+        limit_concurrency=MOST_CONNECTIONS,
+        timeout_graceful_shutdown=5,
+    )
+    server: uvicorn.Server = uvicorn.Server(settings)
+    host, port = listener.getsockname()[:2]
+    log.info("serving", url=f"http://{f'[{host}]' if ':' in host else host}:{port}")
+    if not ipaddress.ip_address(host).is_loopback:
+        log.warning("tokens cross the network in the clear, unless a proxy in front adds TLS")
+    server.run([listener])

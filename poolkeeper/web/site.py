@@ -1,0 +1,88 @@
+"""What routes work with: the desks, and who is calling.
+
+A caller is known only by a header that a browser never adds of itself. There are no cookies, so another
+site's page has nothing to ride on.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Query, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from poolkeeper.config import Config, ConfigFile
+from poolkeeper.desk import tokens
+from poolkeeper.desk.desk import Desk
+from poolkeeper.desk.rights import Caller
+from poolkeeper.desk.status import Status
+from poolkeeper.engine.ledger import Ledger
+from poolkeeper.web.limits import Throttle
+from poolkeeper.web.sharing import SharedRead
+
+
+class Site:
+    def __init__(
+        self, config_file: ConfigFile, desk_of: Callable[[str], Desk], stopping: Callable[[], bool]
+    ) -> None:
+        self.config_file, self.desk_of, self.stopping = config_file, desk_of, stopping
+        self.people, self.strangers = Throttle(), Throttle()
+        self.statuses = defaultdict[str, SharedRead[Status]](SharedRead)
+
+    @property
+    def config(self) -> Config:
+        return self.config_file.current()
+
+    @property
+    def ledger(self) -> Ledger:
+        """For runs, events and tokens, which all pools share."""
+        return self.desk_of(self.config.pool_names[0]).ledger
+
+    def desk(self, pool: str | None) -> Desk:
+        return self.desk_of(self.config.choose_pool(pool))
+
+    def bearer_of(self, secret: str, calendar_only: bool = False) -> Caller | None:
+        """Looked up each time, so that a revoked token or a changed role counts at once."""
+        token, config = tokens.find(self.ledger, secret), self.config
+        if token and token.calendar_only == calendar_only and token.person in config.people:
+            return Caller.person(config, token.person, "api")
+        return None
+
+
+async def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+async def secret_of(
+    credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+) -> str:
+    return credentials.credentials if credentials else ""
+
+
+TheSite = Annotated[Site, Depends(site_of)]
+Secret = Annotated[str, Depends(secret_of)]
+
+
+def throttle_by_address(site: TheSite, request: Request) -> None:
+    site.strangers.admit(request.client.host if request.client else "")
+
+
+def signed_in(site: TheSite, request: Request, secret: Secret) -> Caller:
+    """Strangers are counted apart, so that a flood of them behind the same proxy shuts nobody out."""
+    if caller := site.bearer_of(secret):
+        site.people.admit(caller.name)
+        return caller
+    throttle_by_address(site, request)
+    why = "This needs a valid token. An admin makes one with `poolkeeper token PERSON`."
+    raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
+
+
+def chosen_desk(
+    site: TheSite, pool: Annotated[str | None, Query(description="Needed if there are several.")] = None
+) -> Desk:
+    return site.desk(pool)
+
+
+TheCaller = Annotated[Caller, Depends(signed_in)]
+TheDesk = Annotated[Desk, Depends(chosen_desk)]
