@@ -31,6 +31,7 @@ REDIS_SETTINGS = {
     "hz": "50",  # The resolution of the loop's waits.
 }
 PATIENCE = 15
+PROGRAM = "poolkeeper"
 
 
 def redis_url(config: Config) -> str:
@@ -76,7 +77,7 @@ class Service:
         if minder:
             self._follow_config()
         options = ["--config", str(self.file.path)] if self.file.path else []
-        poolkeeper = [sys.executable, "-P", "-m", "poolkeeper", *options]
+        poolkeeper = [sys.executable, "-P", "-m", PROGRAM, *options]
         for pool in self.config.pool_names:
             self._start(f"worker-{pool}", lambda: [*poolkeeper, "--pool", pool, "worker"], "worker.log")  # noqa: B023
         if minder:

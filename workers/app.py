@@ -8,6 +8,8 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import structlog
 from celery import Celery, Task, chain
 from celery.exceptions import SecurityWarning
+from celery.worker import state
+from celery.worker.consumer import Consumer
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
@@ -41,6 +43,14 @@ class StepTask(Task):  # type: ignore[type-arg]
             raise self.retry(countdown=max(0, (ticket.not_before or 0) - time.time()))
 
 
+class PromptConsumer(Consumer):
+    """Celery's own waits up to 30 s between tries, so work would resume long after Redis is back."""
+
+    def ensure_connected(self, conn: Any) -> Any:
+        self.first_connection_attempt = False
+        return conn.ensure_connection(interval_start=0.5, interval_step=0, callback=state.maybe_shutdown)
+
+
 def task_name(step: str) -> str:
     return f"poolkeeper.{step}"
 
@@ -64,7 +74,7 @@ def make_app(pool: Pool, url: str) -> Celery:
         worker_timer_precision=0.05,
         broker_pool_limit=TASKS_AT_ONCE,
         broker_connection_retry_on_startup=True,
-        broker_connection_max_retries=None,
+        worker_consumer=f"{__name__}:{PromptConsumer.__name__}",
         broker_transport_options={
             "ack_emulation": False,
             "priority_steps": [0],

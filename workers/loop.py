@@ -16,9 +16,11 @@ from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Run, Ticket
 from poolkeeper.engine.sweeper import Sweeper
+from poolkeeper.engine.term import Deposed
 from poolkeeper.workers.watcher import Watcher
 
 TICK = 1.0
+TRIM_EVERY = 3600
 OUTLOOK_IS_FRESH = 5.0
 SHORTEST_WATCH, LONGEST_WATCH = 0.5, 30
 HOSTS_WATCHED_A_SECOND = 400  # Keeps the cost of watching level, however large the pool.
@@ -57,6 +59,7 @@ class Loop:
     def start(self) -> None:
         forever("loop", self.turn)
         forever("watcher", self.watch)
+        forever("trimmer", self.trim)
 
     def turn(self) -> float:
         conductor, self.conductor = self.conductor, None  # After any error, all is read afresh.
@@ -65,8 +68,12 @@ class Loop:
             if not self.pool.ledger.lead(self.name):
                 return TICK / 2
             self.sweeper.sweep()
-        conductor = conductor or Conductor(self.pool, self.name, self.publish, self.replan, self.outlook)
-        due = conductor.conduct()
+            conductor = conductor if conductor and conductor.term.is_current() else None
+        conductor = conductor or Conductor(self.pool, self.publish, self.replan, self.outlook)
+        try:
+            due = conductor.conduct()
+        except Deposed:
+            return 0
         conductor.listen(min(TICK, max(0.001, due - time.time())))
         self.conductor = conductor
         return 0
@@ -77,6 +84,13 @@ class Loop:
             return TICK
         self.watcher.watch()
         return min(LONGEST_WATCH, max(SHORTEST_WATCH, len(self.watcher.loads) / HOSTS_WATCHED_A_SECOND))
+
+    def trim(self) -> float:
+        if not self.pool.ledger.leads(self.name):
+            return TICK
+        keep = self.pool.config.keep_history
+        self.pool.ledger.trim(time.time() - keep)
+        return min(max(TICK, keep), TRIM_EVERY)
 
     def replan(self, run: Run) -> Future[Plan]:
         return self.set_aside(write_plan, self.pool, run.request)

@@ -20,7 +20,7 @@ from poolkeeper.desk import catalogue, questions
 from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Event, Presence
-from poolkeeper.errors import Denied
+from poolkeeper.errors import Denied, Refused
 from poolkeeper.workers import duties
 from poolkeeper.workers.app import TASKS_AT_ONCE, make_app, publish
 from poolkeeper.workers.authority import lack_of_access
@@ -61,6 +61,7 @@ class Worker:
         forever("heartbeat", self.beat)
         forever("questions", self.take_question)
         forever("authority", self.stay_authorized)
+        forever("ledger", self.stay_with_ledger)
         Loop(self.pool, self.presence.name, partial(publish, app)).start()
         duties.start(self.pool, self.presence.name)
         log.info("working", pool=self.pool.name, worker=self.presence.name)
@@ -96,9 +97,21 @@ class Worker:
     def stay_authorized(self) -> None:
         sleep(PROVE_AGAIN)
         if isinstance(denial := lack_of_access(self.pool), Denied):
-            log.error("this worker has lost its access, and starts afresh", why=str(denial))
-            self.ledger.withdraw(self.presence.name)
-            os.execv(sys.executable, sys.orig_argv)
+            self.start_afresh(f"it has lost its access: {denial}")
+
+    def stay_with_ledger(self) -> float:
+        """Run numbers start again in a ledger that was lost, and a newer release may convert one."""
+        try:
+            if self.ledger.stored_site() != self.ledger.site:
+                self.start_afresh("the ledger is not the one that it began with")
+        except Refused as refusal:
+            self.start_afresh(str(refusal))
+        return HEARTBEAT
+
+    def start_afresh(self, why: str) -> None:
+        log.error("this worker starts afresh", why=why)
+        self.ledger.withdraw(self.presence.name)
+        os.execv(sys.executable, sys.orig_argv)
 
     def beat(self) -> float:
         self.presence.tickets = [request.args[0] for request in list(state.requests.values())]

@@ -27,15 +27,14 @@ def outlooks(jobs: Iterable[Job]) -> dict[str, Outlook]:
 def within_limits(candidates: Iterable[str], out: set[str], limits: list[Limit]) -> list[str]:
     """As many as fit, in order. A host that is out already takes no further place."""
     free = [limit.size - len(out if limit.hosts is None else out & limit.hosts) for limit in limits]
-    chosen = []
+    full, chosen = [limit for limit, left in zip(limits, free, strict=True) if left <= 0], []
     for host in candidates:
-        bound = [i for i, limit in enumerate(limits) if limit.hosts is None or host in limit.hosts]
         if host in out:
             chosen.append(host)
-        elif all(free[i] > 0 for i in bound):
+        elif not any(limit.binds(host) for limit in full):
             chosen.append(host)
-            for i in bound:
-                free[i] -= 1
+            free = [left - limit.binds(host) for limit, left in zip(limits, free, strict=True)]
+            full = [limit for limit, left in zip(limits, free, strict=True) if left <= 0]
     return chosen
 
 
@@ -69,7 +68,7 @@ def due_times(now: float, order: list[str], by: float, rolling: Rolling) -> dict
     for position, host in reversed(list(enumerate(order, 1))):
         rounds = 1
         for i, limit in enumerate(rolling.limits):
-            if limit.hosts is None or host in limit.hosts:
+            if limit.binds(host):
                 later[i] += 1
                 rounds = max(rounds, math.ceil(later[i] / limit.size))
         even = now + (by - rolling.downtime - now) * position / len(order)

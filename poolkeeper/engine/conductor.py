@@ -1,4 +1,4 @@
-"""Looks after all of a pool's open runs. Only the holder of the loop's lease can commit what it decides.
+"""Looks after all of a pool's open runs. Only the loop's newest term can commit what it decides.
 
 Being the one writer is what makes limits exact: no two workers can take the last free place.
 """
@@ -11,13 +11,14 @@ from concurrent.futures import Future
 import structlog
 from redis import RedisError
 
-from poolkeeper.engine import lanes, lifecycle, timing
+from poolkeeper.engine import lifecycle, timing
 from poolkeeper.engine.admission import Outlook
-from poolkeeper.engine.ledger import key
 from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.progress import Progress
 from poolkeeper.engine.records import Run, Ticket
+from poolkeeper.engine.scene import Scene
+from poolkeeper.engine.term import Deposed, Term
 from poolkeeper.errors import Trouble
 from poolkeeper.hosts.selection import folded
 
@@ -34,20 +35,28 @@ def conflict(one: Progress, other: Progress) -> bool:
     return "pool" in scopes or not one.plan.hosts.isdisjoint(other.plan.hosts)
 
 
+def ahead_of(progress: Progress, others: list[Progress]) -> Run | None:
+    return next((other.run for other in others if conflict(progress, other)), None)
+
+
+def behind(ahead: Run) -> str:
+    stopped = ", which has stopped and waits for retry, skip or cancel" * (ahead.state == "failed")
+    return f"waiting behind run {ahead.id}, {ahead.title}{stopped}"
+
+
 class Conductor:
     def __init__(
         self,
         pool: Pool,
-        holder: str,
         publish: Callable[[Ticket, Plan], None],
         replan: Callable[[Run], Future[Plan]],
         outlook: Callable[[], Mapping[str, Outlook] | None],
     ) -> None:
         self.pool, self.ledger = pool, pool.ledger
-        self.lease = key(pool.name, "loop"), holder
+        self.term = Term(pool.ledger)
         self.publish, self.replan, self.outlook = publish, replan, outlook
         self.position = self.ledger.end_of(pool.name, "changes")
-        self.runs = {number: Progress(self.ledger, number) for number in self.ledger.open_runs()}
+        self.runs = {number: Progress(self.term, number) for number in self.ledger.open_runs()}
         self.plans: dict[int, Future[Plan]] = {}
         self.woken: set[str] = set()
 
@@ -62,24 +71,26 @@ class Conductor:
             if number in self.runs:
                 self.runs[number].refresh(names)
             else:
-                self.runs[number] = Progress(self.ledger, number)
+                self.runs[number] = Progress(self.term, number)
 
     def conduct(self) -> float:
         """One pass over the runs, oldest first. Returns when a lane next falls due."""
         now, runs = time.time(), [self.runs[number] for number in sorted(self.runs)]
-        scene = self.scene(now, [progress for progress in runs if progress.run.started])
+        scene = Scene(self.ledger, runs, now, self.woken, self.outlook)
         engaged = [progress for progress in runs if not progress.run.ended and progress.engaged]
         # A change on a host in mid-step may have come too late for that step to see.
         self.woken = self.woken and self.woken & self.active_hosts()
         in_line: list[Progress] = []
         for progress in runs:
+            if self.runs.get(progress.run.id) is not progress:
+                continue  # Found stale earlier in this pass.
             try:
                 self.advance(progress, scene, engaged, in_line)
-            except RedisError:
+            except (RedisError, Deposed):
                 raise
             except Exception:
                 log.exception("the loop cannot advance this run", run=progress.run.id)
-                self.runs[progress.run.id] = Progress(self.ledger, progress.run.id)
+                self.runs[progress.run.id] = Progress(self.term, progress.run.id)
             else:
                 self.commit(progress)
         parked = (lane for progress in runs if progress.lanes for lane in progress.in_state("waiting"))
@@ -88,28 +99,8 @@ class Conductor:
     def active_hosts(self) -> set[str]:
         return {lane.host for progress in self.runs.values() for lane in progress.in_state("active")}
 
-    def scene(self, now: float, runs: list[Progress]) -> lanes.Scene:
-        scene = lanes.Scene(now, self.woken, {}, {}, self.outlook)
-        for progress in (each for each in runs if each.run.scope == "rolling"):
-            number = progress.run.id
-            if progress.run.phase != "work":
-                scene.locked |= dict.fromkeys(progress.lanes, number)
-                scene.out |= {
-                    host: number for host, lane in progress.lanes.items() if lane.open and lane.held
-                }
-            failed = [lane.host for lane in progress.in_state("failed") if lane.held]
-            # An admin may have put a failed host back by hand.
-            scene.out |= {h: number for h, marks in self.ledger.marks(failed).items() if marks.of_run(number)}
-            for lane in progress.lanes.values():
-                if lane.open and (lane.placed or lane.held) and not progress.run.ended:
-                    rolling = progress.stage_of(lane).rolling
-                    scene.locked |= {lane.host: number} if lane.placed else {}
-                    if lane.cleared or lane.disturbed or not rolling or rolling.by is None:
-                        scene.out[lane.host] = number
-        return scene
-
     def advance(
-        self, progress: Progress, scene: lanes.Scene, engaged: list[Progress], in_line: list[Progress]
+        self, progress: Progress, scene: Scene, engaged: list[Progress], in_line: list[Progress]
     ) -> None:
         run = progress.run
         if run.orders:
@@ -122,11 +113,22 @@ class Conductor:
         permit = timing.permit(self.pool.config, run, progress.plan, scene.now)
         if run.scope == "pool" and any(lane.disturbed for lane in progress.lanes.values()):
             permit = timing.Permit()  # Half a pool must not stay off until the next window.
-        if permit.drain and run.scope != "none" and run.state != "paused":
-            if progress not in engaged and (ahead := self.ahead_of(progress, engaged, in_line)):
-                permit = timing.Permit(
-                    drain=False, act=False, why=f"waiting behind run {ahead.id}, {ahead.title}"
-                )
+        if run.cancelled_by or run.phase != "work":
+            # Undoing an old run must not turn on a host that another run is working on.
+            turns_hosts_on = progress not in engaged and any(
+                lane.disturbed for lane in lifecycle.to_undo(progress)
+            )
+            if turns_hosts_on and run.phase == "work" and (ahead := ahead_of(progress, engaged)):
+                run.status = behind(ahead)
+                return
+            run.has_turn = True
+            in_line.append(progress)
+        elif permit.drain and run.scope != "none" and run.state != "paused":
+            if progress not in engaged:
+                self.take_over(progress, engaged)
+                ahead = ahead_of(progress, [*reversed(in_line), *engaged])
+                run.has_turn = ahead is None
+                permit = timing.Permit(drain=False, act=False, why=behind(ahead)) if ahead else permit
             in_line.append(progress)
         if run.state == "queued":
             run.status = permit.why
@@ -135,15 +137,13 @@ class Conductor:
             lifecycle.begin(progress)
         lifecycle.advance(progress, scene, permit)
 
-    def ahead_of(self, progress: Progress, engaged: list[Progress], in_line: list[Progress]) -> Run | None:
-        for others in (reversed(in_line), engaged):
-            for other in (other for other in others if conflict(progress, other)):
-                if other.run.state == "failed" and progress.plan.takes_over:
-                    other.run.cancelled_by = f"run {progress.run.id}, which took over"
-                    other.become("running", "being undone")
-                    self.commit(other)
-                return other.run
-        return None
+    def take_over(self, progress: Progress, engaged: list[Progress]) -> None:
+        """Cancel the runs in its way that have stopped halfway."""
+        for other in engaged if progress.plan.takes_over else ():
+            if other.run.state == "failed" and conflict(progress, other):
+                other.run.cancelled_by = f"run {progress.run.id}, which took over"
+                other.become("running", "being undone")
+                self.commit(other)
 
     def freshly_planned(self, progress: Progress, now: float) -> bool:
         """A run that had to wait is planned again, away from the loop."""
@@ -170,11 +170,11 @@ class Conductor:
         return run.state == "queued"
 
     def commit(self, progress: Progress) -> None:
-        number, tickets = progress.run.id, progress.commit(self.lease)
+        number, tickets = progress.run.id, progress.commit()
         if tickets is None:
-            # Someone changed the run meanwhile, and the loop has been told.
-            self.runs[number] = Progress(self.ledger, number)
-        elif progress.finished:
+            self.term.confirm()  # Otherwise someone changed the run meanwhile, and the loop has been told.
+            self.runs[number] = Progress(self.term, number)
+        elif progress.closed:
             self.runs.pop(number, None)
         for ticket in tickets or ():
             self.publish(ticket, progress.plan)

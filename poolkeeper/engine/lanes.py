@@ -1,30 +1,14 @@
 """Decides which of a running run's lanes go on now."""
 
-from collections.abc import Callable, Mapping
-
-from msgspec import Struct
-
 from poolkeeper.engine import admission
 from poolkeeper.engine.plan import Rolling
 from poolkeeper.engine.progress import Progress
 from poolkeeper.engine.records import Lane
+from poolkeeper.engine.scene import Scene
 from poolkeeper.engine.timing import Permit
 from poolkeeper.hosts.selection import folded
 
 LONGEST_PARK = 301
-
-
-class Scene(Struct):
-    """What a run's lanes must know of the rest of the pool.
-
-    `out` and `locked` map hosts to the run that has them. `outlook` is None until it has been looked up.
-    """
-
-    now: float
-    woken: set[str]
-    out: dict[str, int]
-    locked: dict[str, int]
-    outlook: Callable[[], Mapping[str, admission.Outlook] | None]
 
 
 def advance(progress: Progress, scene: Scene, permit: Permit) -> str:
@@ -36,7 +20,7 @@ def advance(progress: Progress, scene: Scene, permit: Permit) -> str:
         reopen_drained(progress)
     elif permit.act and not halted:
         grant_turns(progress, lanes)
-    entering, asking = [], []
+    entering, asking, elsewhere = [], [], {}
     for lane in lanes:
         stage = progress.stage_of(lane)
         stopped = (
@@ -44,7 +28,9 @@ def advance(progress: Progress, scene: Scene, permit: Permit) -> str:
         )
         if lane.state == "active" or (stopped and not lane.acting):
             continue
-        if lane.state == "waiting":
+        if not stage.rolling and lane.host in scene.down and progress.run.scope == "rolling":
+            elsewhere[lane.host] = scene.down[lane.host]
+        elif lane.state == "waiting":
             # A due time far ahead means that the clock was stepped back.
             if not 0 < lane.due - scene.now < LONGEST_PARK or lane.host in scene.woken:
                 progress.dispatch(lane)
@@ -56,7 +42,7 @@ def advance(progress: Progress, scene: Scene, permit: Permit) -> str:
             progress.dispatch(lane)
     if asking and permit.act:
         clear(progress, asking, scene)
-    stage, obstacle = progress.plan.stages[index], ""
+    stage, obstacle = progress.plan.stages[index], behind(elsewhere)
     if stage.rolling and entering:
         obstacle = place(progress, entering, stage.rolling, scene, permit)
     else:
@@ -97,7 +83,9 @@ def grant_turns(progress: Progress, lanes: list[Lane]) -> None:
 
 def place(progress: Progress, lanes: list[Lane], rolling: Rolling, scene: Scene, permit: Permit) -> str:
     """Close as many hosts as the limits allow. Returns what is in the way, if the run can do nothing."""
-    free = [lane.host for lane in lanes if lane.host not in scene.locked]
+    # Access points and central managers go one at a time, whichever run takes them.
+    locked = scene.locked | {host: run for run in scene.vital.values() for host in progress.plan.vital}
+    free = [lane.host for lane in lanes if lane.host not in locked]
     if rolling.by is not None or admission.within_limits(free, set(scene.out), rolling.limits):
         if (outlook := scene.outlook()) is None:
             return ""
@@ -106,15 +94,19 @@ def place(progress: Progress, lanes: list[Lane], rolling: Rolling, scene: Scene,
             lane.placed, lane.due_by = True, closing.due
             fits_until = max(closing.fits_until, permit.opens)
             lane.fits_until = fits_until if fits_until > scene.now else 0
-            scene.locked[host] = progress.run.id
+            scene.lock(host, progress)
             if rolling.by is None:
                 scene.out[host] = progress.run.id
             progress.dispatch(lane)
     if any(lane.placed and lane.open for lane in progress.lanes.values()):
         return ""
-    in_the_way = scene.out if free else {lane.host: scene.locked[lane.host] for lane in lanes}
-    runs = ", ".join(map(str, sorted(set(in_the_way.values()))))
-    return f"waiting behind run {runs}, which has {folded(in_the_way)} out"
+    wanted = {lane.host: scene.locked[lane.host] for lane in lanes if lane.host in scene.locked}
+    return behind(scene.out if free else wanted or scene.vital)
+
+
+def behind(hosts: dict[str, int]) -> str:
+    runs = ", ".join(map(str, sorted(set(hosts.values()))))
+    return f"waiting behind run {runs}, which has {folded(sorted(hosts))} out" if hosts else ""
 
 
 def proved(progress: Progress) -> bool:
@@ -134,7 +126,7 @@ def clear(progress: Progress, lanes: list[Lane], scene: Scene) -> None:
     for host in chosen:
         lane = progress.lanes[host]
         lane.cleared, lane.why = True, ""
-        scene.out[host] = progress.run.id
+        scene.out[host] = scene.down[host] = progress.run.id
         progress.dispatch(lane)
     for lane in lanes:
         if not lane.cleared and lane.why != why:

@@ -11,7 +11,8 @@ POOL:changes                  stream that tells the loop which runs and lanes to
 POOL:tickets                  hash: id -> Ticket
 POOL:machines                 hash: host -> Machine
 POOL:marks, POOL:applied      hashes: host -> Marks, and the serial last put on the host
-POOL:loop                     the loop's lease
+POOL:reopening                hash: host -> Reopening
+POOL:loop, POOL:term          the loop's lease, and the id of its newest Term
 POOL:workers, POOL:worker:ID  set of workers, and each one's Presence, which expires
 POOL:queue                    Celery's queue
 POOL:questions, answer:ID     lists: reads that run on a worker
@@ -21,7 +22,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 import redis
@@ -31,7 +32,7 @@ from redis.retry import Retry
 
 from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.plan import Plan
-from poolkeeper.engine.records import Event, Lane, Phase, Presence, Run, Ticket
+from poolkeeper.engine.records import Event, Lane, Phase, Presence, Reopening, Run, Ticket
 from poolkeeper.engine.transaction import Transaction, encode
 from poolkeeper.errors import NotFound, Refused
 from poolkeeper.hosts.machine import Machine
@@ -97,6 +98,12 @@ class Change(Transaction):
     def put_applied(self, serials: dict[str, int]) -> None:
         self.write_fields(key(self._pool, "applied"), dict(serials))
 
+    def put_reopening(self, hosts: dict[str, Reopening]) -> None:
+        self.write_fields(key(self._pool, "reopening"), dict(hosts))
+
+    def drop_reopening(self, host: str) -> None:
+        self.write("HDEL", key(self._pool, "reopening"), host)
+
     def tell_loop(self, run: int = 0, hosts: Iterable[str] = ()) -> None:
         entry = ("run", str(run), "hosts", " ".join(hosts))
         self.write("XADD", key(self._pool, "changes"), "MAXLEN", "~", CHANGES_KEPT, "*", *entry)
@@ -125,9 +132,13 @@ class Ledger:
     @cached_property
     def site(self) -> str:
         """Tells this installation's files and attributes from another's. Reading it checks the format."""
+        return self.stored_site()
+
+    def stored_site(self) -> str:
         stored = self.redis.mget(key("format"), key("site"))
         if None in stored:
-            self.redis.msetnx({key("format"): FORMAT, key("site"): secrets.token_hex(3)})
+            self.redis.setnx(key("format"), FORMAT)
+            self.redis.setnx(key("site"), secrets.token_hex(3))
             stored = self.redis.mget(key("format"), key("site"))
         if int(stored[0]) > FORMAT:
             raise Refused(f"The ledger has format {stored[0]}, and this release reads {FORMAT}. Upgrade it.")
@@ -171,7 +182,7 @@ class Ledger:
 
     def run_made_by(self, once: str) -> Run | None:
         number = self.redis.get(key("once", once))
-        return self.run(int(number)) if number else None
+        return self._fields(Run, key("runs"), [number]).get(number) if number else None
 
     def stored_run(self, number: int) -> tuple[Run, str]:
         """The run, and the text that a change to it must expect."""
@@ -207,6 +218,9 @@ class Ledger:
 
     def applied(self, hosts: Iterable[str] | None = None) -> dict[str, int]:
         return self._fields(int, key(self.pool, "applied"), hosts)
+
+    def reopening(self) -> dict[str, Reopening]:
+        return self._fields(Reopening, key(self.pool, "reopening"), None)
 
     def amend(
         self,
@@ -248,6 +262,18 @@ class Ledger:
         while page := self.redis.xrevrange(key("events"), end, count=500):
             yield from (decode(e["event"], type=Event) for _, e in page if mentioning in e["event"])
             end = f"({page[-1][0]}"
+
+    def trim(self, before: float) -> None:
+        """Forget the events from before then, and this pool's runs that had ended and hold no host."""
+        self.redis.xtrim(key("events"), minid=max(0, int(before * 1000)), approximate=False)
+        kept = {*self.open_runs(), *(hold.run for marks in self.marks().values() for hold in marks.holds)}
+        for run in self.runs():
+            if run.pool == self.pool and run.ended and run.ended < before and run.id not in kept:
+                change = self.change()
+                change.expect("SISMEMBER", key(self.pool, "open"), str(run.id), gives="0")
+                change.write("HDEL", key("runs"), str(run.id))
+                change.write("DEL", *(key("run", run.id, part) for part in ("plan", *get_args(Phase))))
+                change.commit()
 
     def events_after(self, position: str, wait: float) -> list[tuple[str, Event]]:
         return [(at, decode(e["event"], type=Event)) for at, e in self._read(key("events"), position, wait)]

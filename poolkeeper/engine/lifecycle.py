@@ -6,6 +6,7 @@ from poolkeeper.engine import admission, lanes
 from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.progress import Progress
 from poolkeeper.engine.records import HOOKED, POOL, Lane
+from poolkeeper.engine.scene import Scene
 from poolkeeper.engine.timing import Permit
 from poolkeeper.hosts.selection import folded
 from poolkeeper.values import counted
@@ -19,7 +20,7 @@ def begin(progress: Progress) -> None:
     progress.become("running", "started")
 
 
-def advance(progress: Progress, scene: lanes.Scene, permit: Permit) -> None:
+def advance(progress: Progress, scene: Scene, permit: Permit) -> None:
     run = progress.run
     while run.state in ("running", "paused"):
         if run.phase == "work" and not run.cancelled_by:
@@ -63,7 +64,7 @@ def reason_to_stop(progress: Progress) -> str:
     last = sorted(tried, key=lambda lane: lane.since)[-FAILURES_IN_A_ROW:]
     if sum(lane.state == "failed" for lane in last) == FAILURES_IN_A_ROW:
         return f"{FAILURES_IN_A_ROW} hosts in a row failed: {names}"
-    rolling, out = plan.stages[current].rolling, {lane.host for lane in failed if lane.held}
+    rolling, out = plan.stages[current].rolling, set(progress.left_out())
     left = [lane.host for lane in unfinished if lane.stage == current]
     if rolling and not admission.within_limits(left, out, rolling.limits):
         return f"{names} failed, and no place is left under --max-out"
@@ -112,17 +113,19 @@ def stop(progress: Progress) -> None:
 def end(progress: Progress) -> None:
     run = progress.run
     hooks = [lane.host for lane in progress.in_state("failed")]
-    run.phase, run.ended = "work", time.time()
+    run.phase, run.ended, run.has_turn = "work", time.time(), False
     progress.lanes = work_lanes(progress)
     not_done = [lane.host for lane in progress.lanes.values() if lane.state != "done"]
-    report = leftovers(progress) + [f"The site's command for afterwards failed on {folded(hooks)}."] * bool(
-        hooks
-    )
+    report = leftovers(progress)
+    if hooks:
+        report.append(f"The site's command for afterwards failed on {folded(hooks)}.")
     if run.cancelled_by:
         progress.become("cancelled", " ".join([f"Cancelled by {run.cancelled_by}.", *report]))
     elif not_done or hooks:
         report[:0] = [f"Not done on {folded(not_done)}."] * bool(not_done)
-        progress.become("failed", " ".join([*report, f"To try again: poolkeeper retry {run.id}."]))
+        if hooks or progress.in_state("failed", "absent"):
+            report.append(f"To try again: poolkeeper retry {run.id}.")
+        progress.become("failed", " ".join(report))
     else:
         progress.become("succeeded", f"Done on {counted(len(progress.plan.hosts), 'host')}.")
 
@@ -136,7 +139,7 @@ def leftovers(progress: Progress) -> list[str]:
             swapped.add(host)
             marks.swap = None
 
-    marks = progress.ledger.amend(sorted(progress.plan.hosts), unswap, run=number)
+    marks = progress.amend(sorted(progress.plan.hosts), unswap)
     applied = progress.ledger.applied(marks)
     ours = [host for host, lane in progress.lanes.items() if host != POOL and lane.disturbed]
     swapped.update(

@@ -15,6 +15,9 @@ class Limit(Struct, frozen=True):
     size: int
     hosts: frozenset[str] | None = None
 
+    def binds(self, host: str) -> bool:
+        return self.hosts is None or host in self.hosts
+
 
 class Rolling(Struct):
     """Hosts are let in under `limits`, and ask again before step `clearance`.

@@ -3,23 +3,27 @@
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from poolkeeper.engine.ledger import Change, Ledger
+from poolkeeper.engine.ledger import Change
+from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.plan import Plan, Stage
-from poolkeeper.engine.records import POOL, Lane, Phase, RunState, Ticket
+from poolkeeper.engine.records import POOL, Lane, Phase, Reopening, RunState, Ticket
+from poolkeeper.engine.term import Term
 from poolkeeper.engine.transaction import encode
 
 BATCH = 250
+REOPENING_COUNTS_FOR = 20  # A dead host never reopens, and must not keep its place for good.
 
 
 class Progress:
-    def __init__(self, ledger: Ledger, number: int) -> None:
-        self.ledger = ledger
-        self.run, self._stored = ledger.stored_run(number)
-        self.lanes = ledger.lanes(number, self.run.phase) if self.run.started else {}
+    def __init__(self, term: Term, number: int) -> None:
+        self.term, self.ledger = term, term.ledger
+        self.run, self._stored = self.ledger.stored_run(number)
+        self.lanes = self.ledger.lanes(number, self.run.phase) if self.run.started else {}
+        self.closed = False
         self._reset()
 
     def _reset(self) -> None:
@@ -48,8 +52,8 @@ class Progress:
 
     @property
     def engaged(self) -> bool:
-        """Whether it has hosts in hand."""
-        return any(
+        """Whether it has its turn, and hosts in hand."""
+        return self.run.has_turn and any(
             (lane.open and (lane.held or lane.placed or lane.disturbed)) or lane.state == "active"
             for lane in self.lanes.values()
         )
@@ -77,12 +81,14 @@ class Progress:
     def release(self, lanes: Iterable[Lane]) -> None:
         """Drop the run's holds, but not from hosts that it has disturbed. The loop then reopens them."""
         freed = [lane for lane in lanes if lane.host != POOL and lane.held and not lane.disturbed]
-        number = self.run.id
-        self.ledger.amend(
-            [lane.host for lane in freed], lambda _, marks: marks.release_run(number), run=number
-        )
+        number, until = self.run.id, time.time() + REOPENING_COUNTS_FOR
+        marks = self.amend([lane.host for lane in freed], lambda _, marks: marks.release_run(number))
+        self.change.put_reopening({host: Reopening(number, marks[host].serial, until) for host in marks})
         for lane in freed:
             self.edit(lane).held = False
+
+    def amend(self, hosts: list[str], amendment: Callable[[str, Marks], None]) -> dict[str, Marks]:
+        return self.ledger.amend(hosts, amendment, self.term.fence, run=self.run.id) if hosts else {}
 
     def become(self, state: RunState, status: str) -> None:
         self.run.state, self.run.status = state, status
@@ -93,16 +99,23 @@ class Progress:
 
     @property
     def finished(self) -> bool:
-        """A run with failed hosts stays in view, since they count against limits."""
-        over = self.run.ended and not self.run.orders
-        return bool(over and (self.run.state != "failed" or not self.in_state("failed")))
+        """A rolling run stays in view while it holds failed hosts, since they count against limits."""
+        run = self.run
+        if not run.ended or run.orders:
+            return False
+        return not (run.state == "failed" and run.scope == "rolling" and self.left_out())
 
-    def commit(self, lease: tuple[str, str]) -> list[Ticket] | None:
+    def left_out(self) -> list[str]:
+        """The failed hosts that it still holds. An admin may have put one back by hand."""
+        marks = self.ledger.marks(lane.host for lane in self.in_state("failed") if lane.held)
+        return [host for host, each in marks.items() if each.of_run(self.run.id)]
+
+    def commit(self) -> list[Ticket] | None:
         """Returns the tickets to publish, or None if this copy of the run turned out to be stale."""
-        run, change = self.run, self.change
-        if (text := encode(run)) == self._stored and not (self._edited or change.events or self.finished):
+        run, change, finished = self.run, self.change, self.finished
+        if (text := encode(run)) == self._stored and not (self._edited or change.events or finished):
             return []
-        change.expect("GET", lease[0], gives=lease[1])
+        self.term.guard(change)
         change.put_run(run, was=self._stored)
         for phase in {phase for phase, _ in self._edited}:
             change.put_lanes(run.id, phase, self.uncommitted(phase).values())
@@ -114,8 +127,9 @@ class Progress:
         ]
         for ticket in tickets:
             change.put_ticket(ticket)
-        if self.finished:
+        if finished:
             change.close_run(run.id)
+        self.closed = finished
         self._stored = text
         self._reset()
         return tickets if change.commit() else None

@@ -58,6 +58,7 @@ class Run(Struct, omit_defaults=True):
     stopping: str = ""
     cancelled_by: str | None = None
     orders: list[Order] = []
+    has_turn: bool = False  # No conflicting run was ahead of it, when the loop last looked.
 
     @property
     def settled(self) -> bool:
@@ -103,6 +104,13 @@ class Lane(Struct, omit_defaults=True):
     def open(self) -> bool:
         return self.state in ("pending", "active", "waiting")
 
+    def forgive_delay(self, now: float) -> None:
+        """Time in which nobody looked, in a pause or an outage, does not count against the host."""
+        late = max(0, now - self.due) if self.due else 0
+        self.since = self.since + late if self.since else now
+        self.faulting_since += late if self.faulting_since else 0
+        self.due = 0
+
     def activate(self, acting: bool) -> None:
         self.state = "active"
         self.acting |= acting
@@ -119,6 +127,14 @@ class Lane(Struct, omit_defaults=True):
             self.state = "done"
         else:
             self.stage = stage
+
+
+class Reopening(Struct):
+    """A host that a run has given back. It counts as out until its gate is gone, but not past `until`."""
+
+    run: int
+    serial: int
+    until: float
 
 
 class Ticket(Struct, omit_defaults=True):

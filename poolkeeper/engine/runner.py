@@ -67,13 +67,24 @@ class Attempt:
         self.serials = {host.name: host.applied for host in self.batch.hosts}
 
     def run(self) -> Ticket | None:
-        hosts = self.batch.hosts
+        """A step that is broken as a whole fails its hosts. Handed out again, it would only break again."""
         try:
             self.step = load(self.stage.steps[self.ticket.step])
-            self.amend(hosts, "before")
-        except Failure as failure:
-            self.step = Step()
-            return self.commit(dict.fromkeys(hosts, failure))
+            self.amend(self.batch.hosts, "before")
+            return self.try_hosts(self.batch.hosts)
+        except (Superseded, RedisError):
+            raise
+        except Exception as error:
+            failure = error if isinstance(error, Failure) else self.crashed(error)
+        afresh = Attempt(self.pool, self.ticket)
+        afresh.step = Step()
+        return afresh.commit(dict.fromkeys(afresh.batch.hosts, failure))
+
+    def crashed(self, error: Exception, host: str | None = None) -> Failure:
+        log.exception("step crashed", run=self.ticket.run, host=host, step=self.step_name)
+        return Failure(f"the step crashed: {error!r}")
+
+    def try_hosts(self, hosts: list[Host]) -> Ticket | None:
         if len(hosts) == 1:
             return self.commit({hosts[0]: self.try_host(hosts[0])})
         with ThreadPoolExecutor(self.pool.config.parallel) as threads:
@@ -93,7 +104,7 @@ class Attempt:
 
     def try_host(self, host: Host) -> Result:
         step, lane = self.step, host.lane
-        lane.since = lane.since or time.time()
+        lane.forgive_delay(time.time())
         try:
             verdict = step.check(host)
             if isinstance(verdict, Needed) and abs(time.time() - lane.applied) > step.settles_in:
@@ -106,8 +117,7 @@ class Attempt:
         except (Superseded, RedisError):
             raise
         except Exception as error:
-            log.exception("step crashed", run=self.ticket.run, host=host.name, step=self.step_name)
-            return Failure(f"the step crashed: {error!r}")
+            return self.crashed(error, host.name)
         return verdict
 
     def amend(self, hosts: list[Host], hook: str) -> None:
@@ -157,14 +167,15 @@ class Attempt:
 
     def onward(self, results: dict[Host, Result]) -> Ticket:
         """The chain goes on with the lanes that are done or, failing those, retries the ones that faulted."""
-        ticket, halted = replace(self.ticket, claim=""), self.ledger.run(self.ticket.run).halted
+        ticket, run = replace(self.ticket, claim=""), self.ledger.run(self.ticket.run)
         lanes = [host.lane for host, result in results.items() if isinstance(result, Done)]
         if lanes and ticket.step + 1 < ticket.end:
             ticket.step += 1
         else:
             lanes = [h.lane for h, r in results.items() if isinstance(r, Fault) and h.lane.open and not lanes]
             ticket.not_before = min((lane.due for lane in lanes), default=None)
-        lanes = [lane for lane in lanes if lane.acting or not halted]
+        # The loop can carry out an order only on a lane that is handed back to it.
+        lanes = [lane for lane in lanes if (lane.acting or not run.halted) and not run.orders]
         for lane in lanes:
             lane.activate(self.stage.acts_at(ticket.step))
         return replace(ticket, hosts=[lane.host for lane in lanes])

@@ -5,7 +5,7 @@ import time
 from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.records import Ticket
 
-GRACE = 3.0  # Several heartbeats, since a worker lists a ticket only at its next one.
+GRACE = 2.5  # Several heartbeats, since a worker lists a ticket only at its next one.
 
 
 class Sweeper:
@@ -32,8 +32,12 @@ class Sweeper:
 
     def revoke(self, ticket: Ticket) -> None:
         lanes = self.ledger.lanes(ticket.run, ticket.phase, ticket.hosts).values()
+        marks, now = self.ledger.marks(ticket.hosts), time.time()
         for lane in lanes:
-            lane.state, lane.due, lane.why = "waiting", 0, "a worker, since its own was lost"
+            lane.state, lane.why = "waiting", "a worker, since its own was lost"
+            lane.due = min(lane.due, now)
+            # A step takes or releases its hold before it commits anything else.
+            lane.held = lane.host in marks and marks[lane.host].of_run(ticket.run) is not None
         change = self.ledger.change()
         change.expect_ticket(ticket)
         change.drop_ticket(ticket)

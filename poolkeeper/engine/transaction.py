@@ -6,7 +6,7 @@ from redis import Redis
 SCRIPT = """
 local guards, writes = unpack(cjson.decode(ARGV[1]))
 for _, guard in ipairs(guards) do
-  if (redis.call(unpack(guard[1])) or '') ~= guard[2] then return 0 end
+  if tostring(redis.call(unpack(guard[1])) or '') ~= guard[2] then return 0 end
 end
 for _, write in ipairs(writes) do redis.call(unpack(write)) end
 return 1

@@ -5,6 +5,7 @@ import socket
 from pathlib import Path
 from unittest.mock import patch
 
+from poolkeeper import service
 from poolkeeper.cli import main
 from poolkeeper.engine.pool import Pool
 from sandbox.simulated.clients import connected
@@ -14,6 +15,7 @@ wire = Wire(Path(os.environ["SIMULATED_POOL"]), os.environ.get("SIMULATED_IDENTI
 machine = os.environ.get("SIMULATED_MACHINE", "admin.sim.test")
 with (
     patch.object(Pool, "real", lambda config, ledger: connected(wire, config, ledger)),
+    patch.object(service, "PROGRAM", __package__),
     patch.object(socket, "getfqdn", lambda name="": name or machine),
 ):
     main()
