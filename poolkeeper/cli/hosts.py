@@ -18,15 +18,31 @@ from poolkeeper.values import read_text
 @click.argument("hosts", nargs=-1)
 @click.option("--constraint", metavar="EXPR", help="Only the hosts that meet this ClassAd expression.")
 @click.option("--hosts-file", type=Path, metavar="FILE", help="A file that lists hosts.")
+@click.option("--versions", is_flag=True, help="Show which hosts run which version.")
+@click.option(
+    "--setting", "settings", metavar="NAME", multiple=True, help="Show which hosts have which value."
+)
 @json_option
 @pass_session
 def status(
-    session: Session, hosts: tuple[str, ...], constraint: str | None, hosts_file: Path | None, as_json: bool
+    session: Session,
+    hosts: tuple[str, ...],
+    constraint: str | None,
+    hosts_file: Path | None,
+    versions: bool,
+    settings: tuple[str, ...],
+    as_json: bool,
 ) -> None:
-    """Show each host's state, jobs and holds."""
+    """Show each host's state, jobs and holds, or the spread of versions and settings."""
     listed = selection.from_file(read_text(hosts_file)) if hosts_file else []
     if hosts_file and not listed:
         raise Refused(f"{hosts_file} lists no hosts.")
+    if versions or settings:
+        from poolkeeper.desk.inspection import spread
+
+        shares = session.desk.ask(spread, [*hosts, *listed], list(settings), constraint)
+        print_json(shares) if as_json else print_table(shares.rows())
+        return
     found = session.desk.ask(reads.status, [*hosts, *listed], constraint)
     for warning in found.warnings:
         say(warning, err=True)

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 class Session:
     def __init__(self, config: Path | None, pool: str | None) -> None:
-        self._path, self.chosen_pool = config, pool
+        self.config_path, self.chosen_pool = config, pool
 
     @cached_property
     def config(self) -> ConfigFile:
-        return ConfigFile(self._path)
+        return ConfigFile(self.config_path)
 
     @cached_property
     def pool(self) -> str:
@@ -33,6 +33,17 @@ class Session:
     def ensure_service(self) -> None:
         if self.service:
             self.service.ensure()
+
+    def follow_site_workflows(self) -> None:
+        """A worker loads them once, so the private ones start afresh when they have changed."""
+        from poolkeeper.desk.catalogue import fingerprint
+
+        if self.service:
+            note, current = self.service.folder / "site-workflows", fingerprint(self.config.current())
+            if current != (note.read_text() if note.exists() else ""):
+                self.service.ensure_redis()
+                self.service.stop(but="redis")
+                note.write_text(current)
 
     def ledger_of(self, pool: str) -> "Ledger":
         from poolkeeper.engine.ledger import Ledger

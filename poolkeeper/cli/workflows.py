@@ -1,6 +1,7 @@
 """A command for each workflow."""
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -8,7 +9,8 @@ import click
 from poolkeeper.cli.following import follow
 from poolkeeper.cli.output import print_json, print_table, say
 from poolkeeper.cli.session import Session
-from poolkeeper.desk import grammar, views
+from poolkeeper.config import Config, ConfigFile
+from poolkeeper.desk import catalogue, grammar, views
 from poolkeeper.desk.desk import make_request, title
 from poolkeeper.desk.rights import Caller
 from poolkeeper.engine.plan import Plan
@@ -25,6 +27,15 @@ FLAGS = [
 
 
 def workflow_names(context: click.Context) -> list[str]:
+    """With the site's own. This runs before the command has a session."""
+    root = context.find_root()
+    if "workflows loaded" not in root.meta:
+        root.meta["workflows loaded"] = True
+        config = Config()
+        with suppress(Refused):  # Help works without a config. A command reports what is wrong with it.
+            config = ConfigFile(root.params.get("config")).current()
+        for problem in catalogue.load_workflows(config):
+            say(problem, err=True)
     return list(WORKFLOWS)
 
 
@@ -39,6 +50,7 @@ def workflow_command(name: str) -> click.Command | None:
         session: Session = context.obj
         caller = Caller.at_terminal()
         request = make_request(name, grammar.given(context, values), caller)
+        session.follow_site_workflows()
         desk = session.desk
         plan = desk.preview(request)
         if dry_run:

@@ -1,0 +1,41 @@
+"""Commands that read about jobs."""
+
+import sys
+from typing import Any, get_args
+
+import click
+
+from poolkeeper.cli.output import print_json, print_table, say
+from poolkeeper.cli.session import Session, json_option, pass_session
+from poolkeeper.condor.queued import JobState
+from poolkeeper.desk import jobs as reads
+from poolkeeper.engine.queues import JobFilter
+
+
+@click.command()
+@click.argument("named", metavar="[JOBS|HOSTS]...", nargs=-1)
+@click.option("--host", "hosts", metavar="HOSTS", multiple=True, help="Hosts or access points, as in HOSTS.")
+@click.option("--owner", metavar="USER", help="Only this user's jobs.")
+@click.option("--state", type=click.Choice(get_args(JobState)), help="Only the jobs in this state.")
+@click.option("--where", "--constraint", metavar="EXPR", help="Only those that meet this ClassAd expression.")
+@json_option
+@pass_session
+def jobs(
+    session: Session, named: tuple[str, ...], hosts: tuple[str, ...], as_json: bool, **only: Any
+) -> None:
+    """List the jobs of all access points, or those of some hosts."""
+    found = session.desk.ask(reads.jobs, [*named, *hosts], JobFilter(**only))
+    print_json(found) if as_json else print_table(found.rows())
+    for warning in found.warnings:
+        say(warning, err=True)
+    sys.exit(bool(found.warnings))
+
+
+@click.command()
+@click.argument("job")
+@json_option
+@pass_session
+def why(session: Session, job: str, as_json: bool) -> None:
+    """Say why a job is not running."""
+    found = session.desk.ask(reads.why, job)
+    print_json(found) if as_json else print_table([line] for line in found.lines())

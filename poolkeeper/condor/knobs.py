@@ -1,0 +1,48 @@
+"""Calls about settings. Like `calls`, these run only in children."""
+
+import re
+
+import classad2
+import htcondor2
+
+from poolkeeper.condor.calls import located, one_of, query, unparsable, value
+
+UNDEFINED = "Not defined"
+
+
+def live(address: str, names: list[str]) -> dict[str, str]:
+    """What a daemon is running with. A setting that it lacks is empty, as it is to HTCondor."""
+    remote = htcondor2.RemoteParam(located(address))
+    spelled = {key.upper(): key for key in remote}
+    found = {name: remote[spelled[name]] if name in spelled else "" for name in names}
+    return {name: "" if text == UNDEFINED else text for name, text in found.items()}
+
+
+def binary_times(collectors: list[str], machines: list[str]) -> dict[str, int]:
+    """The modification time of the binary that each master was started from."""
+    constraint = one_of("Machine", machines) + " && IS_GLIDEIN =!= true"
+    ads = query(collectors, htcondor2.AdType.Master, constraint, ["Machine", "MASTER_Timestamp"])
+    return {value(ad, "Machine", "").lower(): value(ad, "MASTER_Timestamp", 0) for ad in ads}
+
+
+def mistyped(settings: dict[str, tuple[str, str]]) -> list[str]:
+    """Of these values, each with its expected type and range, those on which a daemon would exit."""
+    return [name for name, (text, expects) in settings.items() if not fits(text, expects)]
+
+
+def fits(text: str, expects: str) -> bool:
+    if unparsable({"": text}):
+        return False
+    result = classad2.ExprTree(text).eval()
+    if result is classad2.Value.Undefined:
+        # A few are evaluated against a slot or a job. A bare word, though, is a slip: "yes", or "often".
+        return not re.fullmatch(r"\w+", text.strip())
+    bounds = re.search(r"from (\S+) to (\S+)", expects)
+    return type(result) in (bool, int, float) and (
+        not bounds or float(bounds[1]) <= result <= float(bounds[2])
+    )
+
+
+def operating_systems(collectors: list[str]) -> set[str]:
+    ads = query(collectors, htcondor2.AdType.Startd, "DynamicSlot =!= true", ["OpSysName"])
+    return {value(ad, "OpSysName", "") for ad in ads}

@@ -1,0 +1,119 @@
+"""A host's HTCondor config as it is on disk, and changes to its files. `settings.sh` is the other end."""
+
+import re
+from collections.abc import Iterable
+from importlib.resources import files
+
+from msgspec import Struct
+
+from poolkeeper.errors import Failure, Refused
+from poolkeeper.hosts.machine import Machine
+from poolkeeper.hosts.shell import Shell, call, parse_reply
+from poolkeeper.values import printable
+
+FUNCTIONS = files(__package__).joinpath("settings.sh").read_text()
+COPIES = "/var/lib/poolkeeper/configs"
+NAME = re.compile(r"[A-Za-z_][\w.]{0,199}", re.ASCII)
+ENTRY = re.compile(r"^([\w.]+) (?:= ?(.*)|@=(\w+)\n((?s:.*?))\n *@\3)\n+((?: #.*\n)+)", re.MULTILINE)
+
+
+class Setting(Struct, frozen=True):
+    """`expects` is HTCondor's word on its type, such as "INT from 0 to 100"."""
+
+    name: str
+    value: str
+    source: str
+    raw: str = ""
+    expects: str = ""
+    needs_restart: bool = False
+
+    @property
+    def file(self) -> str:
+        """Empty for a value that no file sets."""
+        return "" if self.source.startswith("<") else self.source.partition(", line ")[0]
+
+
+class Disk(Struct, frozen=True):
+    """`by_daemon` has each kind of daemon's settings, by upper-case name. `error` is why they are missing."""
+
+    clock: float
+    build: str
+    platform: str
+    binary_time: int
+    sources: list[str]
+    processes: list[str]
+    by_daemon: dict[str, dict[str, Setting]]
+    error: str = ""
+    untried: bool = False
+
+
+class ConfigFiles:
+    def __init__(self, shell: Shell, machine: Machine) -> None:
+        self._shell, self._machine = shell, machine
+
+    def read(self, daemons: Iterable[str], pattern: str = ".", as_if: tuple[str, str] | None = None) -> Disk:
+        """With `as_if`, a path and a text, what the daemons would read if that file held that text."""
+        script = call("settings", pattern, *daemons)
+        return parse_disk(self._run(call("as_if", *as_if, f"{FUNCTIONS}\n{script}") if as_if else script))
+
+    def text(self, path: str) -> str:
+        text = self._run(f"{call('test', '!', '-e', path)} || {call('cat', path)}")
+        if "\N{REPLACEMENT CHARACTER}" in text:
+            raise Failure(f"{path} is not UTF-8 text, and a change would damage it")
+        return text
+
+    def replace(self, path: str, text: str, key: str) -> None:
+        """The host keeps the old text under `key`. One of poolkeeper's own files is removed once empty."""
+        self._run(call("replace", path, text, f"{COPIES}/{key}"))
+
+    def put_back(self, path: str, key: str) -> bool:
+        return "restored" in self._run(call("put_back", path, f"{COPIES}/{key}"))
+
+    def hang_up(self, pids: Iterable[int]) -> None:
+        self._run(call("hang_up", *map(str, pids)))
+
+    def _run(self, script: str) -> str:
+        return self._shell.script(self._machine, f"{FUNCTIONS}\n{script}")
+
+
+def checked_names(names: Iterable[str]) -> list[str]:
+    for name in (listed := list(names)):
+        if not NAME.fullmatch(name):
+            raise Refused(f"{name[:80]!r} is not the name of an HTCondor setting.")
+    return [name.upper() for name in listed]
+
+
+def exactly(names: Iterable[str]) -> str:
+    return f"^({'|'.join(map(re.escape, names))})$"
+
+
+def parse_disk(reply: str) -> Disk:
+    facts, text = parse_reply(reply)
+    sections = dict(section.partition("\n")[::2] for section in f"\n{text}".split("\n#subsystem ")[1:])
+    complaint, broken, _ = list(sections.values())[-1].rpartition("\n#broken")
+    return Disk(
+        clock=float(facts["clock"][0]),
+        build="".join(facts["build"]),
+        platform="".join(facts["platform"]).removeprefix("$CondorPlatform:").strip(" $"),
+        binary_time=int("".join(facts["binary_time"]) or 0),
+        sources=facts["source"],
+        processes=facts["process"],
+        by_daemon={daemon: parse_settings(section) for daemon, section in sections.items()},
+        error=(printable(complaint.strip()[-400:]) or "condor_config_val fails") if broken else "",
+        untried=bool(facts["untried"]),
+    )
+
+
+def parse_settings(dump: str) -> dict[str, Setting]:
+    settings = {}
+    for name, line, _, block, comments in ENTRY.findall(f"{dump}\n"):
+        about = dict(re.findall(r"^ # (at|raw|expected values|restart required) ?: (.*)", comments, re.M))
+        settings[name.upper()] = Setting(
+            name,
+            line or block,
+            about.get("at", "<Default>"),
+            about.get("raw", ""),
+            about.get("expected values", ""),
+            about.get("restart required") == "true",
+        )
+    return settings

@@ -1,0 +1,230 @@
+"""Changing a host's config, having its daemons read it, and putting the old file back if that fails."""
+
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import ClassVar
+
+from poolkeeper.condor.edits import Edit
+from poolkeeper.condor.facts import Command, Daemon
+from poolkeeper.engine.host import Host
+from poolkeeper.engine.step import Done, Leave, Needed, Step, Verdict
+from poolkeeper.errors import Failure, Fault, Trouble
+from poolkeeper.hosts.settings import ConfigFiles, Disk
+from poolkeeper.steps.settings import (
+    KINDS,
+    AsOnDisk,
+    copy_key,
+    listed_daemons,
+    needs_restart,
+    own_file,
+    require_harmless,
+    values_of,
+)
+from poolkeeper.values import some
+
+QUICK_FAULT = 2  # One that took longer was a timeout, and is not worth another.
+SILENCE = 10
+TAKES_EFFECT_IN = 30
+
+
+class Editing(Step, frozen=True):
+    """`into` is a file of the site's. Without it, the edit goes to a file that only this host obeys."""
+
+    edit: Edit
+    into: str | None = None
+
+    def path(self, host: Host) -> str:
+        return self.into or own_file(host, "settings")
+
+    def fault_patience(self, host: Host) -> float:
+        return SILENCE
+
+    def new_text(self, host: Host) -> str | None:
+        """None if the file stays as it is."""
+        old = files(host).text(self.path(host))
+        new = self.edit.applied_to(old) if self.into else self.edit.own_file(old, host.name)
+        return new if self.edit and new != old else None
+
+    def vet(self, host: Host, running: dict[str, Daemon], trial: str | None = None) -> Disk:
+        path, kinds = self.path(host), [kind for kind in KINDS if kind in {*running, "MASTER"}]
+        disk = files(host).read(kinds, as_if=None if trial is None else (path, trial))
+        if not disk.untried:
+            require_harmless(host, disk, running)
+            if (self.edit.values or self.edit.text) and path not in disk.sources:
+                raise Failure(f"HTCondor does not read {path}. Check dropin_dir")
+            self.report_overrides(host, disk)
+        return disk
+
+    def report_overrides(self, host: Host, disk: Disk) -> None:
+        path, values = self.path(host), {name.upper(): value for name, value in self.edit.values.items()}
+        for name in self.edit.names:
+            seen = [settings[name] for settings in disk.by_daemon.values() if name in settings]
+            # A later file that builds on the value, as a gate does, overrides nothing.
+            ours = values.get(name, "\0").replace(f"$({name})", "")
+            others = [each for each in seen if each.file not in ("", path) and ours not in each.raw]
+            if not others:
+                continue
+            if name in map(str.upper, self.edit.unset):
+                host.remark(f"{name} is still set, at {others[0].source}.")
+            elif name in values and others == seen and not self.into:
+                raise Failure(f"{name} is overridden at {others[0].source}. Change it there, with --into")
+            else:
+                host.remark(f"{name} is overridden at {others[0].source}.")
+
+    def put_back(self, host: Host) -> bool:
+        restored = files(host).put_back(self.path(host), copy_key(host, "settings"))
+        if restored and (told := host.notes.pop("told", None)):
+            AsOnDisk(host, files(host).read([KINDS[0]])).require_sound_config()
+            files(host).hang_up(told.values())  # The change may have locked this worker out.
+        return restored
+
+
+def files(host: Host) -> ConfigFiles:
+    return ConfigFiles(host.shell, host.machine)
+
+
+class Begun(Step, frozen=True):
+    """The host's turn has come.
+
+    A cancelled run undoes only the lanes that are past the first step of their stage.
+    """
+
+    def check(self, host: Host) -> Verdict:
+        return Done()
+
+
+class Vetted(Editing, frozen=True):
+    """The host takes commands, and the config that it would read harms no job."""
+
+    def check(self, host: Host) -> Verdict:
+        if not host.by_ssh:
+            raise Failure('its config cannot be checked without ssh, and it has gate = "remote-config"')
+        began = time.monotonic()
+        try:
+            self.require_config_file(host)
+            trial = self.new_text(host)
+            host.running_build()
+            self.vet(host, host.running(), trial)
+        except Fault as fault:
+            if time.monotonic() - began < QUICK_FAULT and host.lane.faults < 2:
+                raise
+            return Leave("absent", f"it does not answer, so nothing was changed there: {fault}")
+        return Done()
+
+    def require_config_file(self, host: Host) -> None:
+        if self.into and self.into.rpartition("/")[0] != own_file(host, "settings").rpartition("/")[0]:
+            disk = files(host).read(["MASTER"], "^LOG$")
+            if self.into not in [*disk.sources, *disk.error.replace(",", " ").split()]:
+                raise Failure(f"{self.into} is not one of its config files: {some(disk.sources, 10)}")
+
+
+class Reconfigured(Editing, frozen=True):
+    """The daemons run with what the config files say."""
+
+    settles_in: ClassVar[float] = 4
+
+    def check(self, host: Host) -> Verdict:
+        if not host.lane.applied:
+            return Needed()
+        with self.undone_on_failure(host):
+            if behind := self.behind(host):
+                if time.time() - host.lane.since > TAKES_EFFECT_IN:
+                    raise Failure(f"the reconfig had no effect on {some(behind)}")
+                return Needed(f"the new value of {some(behind)}")
+            host.running_build()  # It must still take this worker's commands.
+        for name in host.notes.pop("for a restart", []):
+            host.remark(f"{name} takes effect only after a restart: poolkeeper restart.")
+        return Done()
+
+    def apply(self, host: Host) -> None:
+        with self.undone_on_failure(host):
+            if (text := self.new_text(host)) is not None:
+                files(host).replace(self.path(host), text, copy_key(host, "settings"))
+            running = host.running()
+            disk = self.vet(host, running)
+            if master_is_current(host, disk):
+                pid = values_of(host, host.machine.address, ["PID"])["PID"]
+                running["MASTER"] = Daemon(int(pid) if pid.isdigit() else 0, host.machine.address)
+            else:
+                host.remark("Its master was left out: a reconfig would restart it on the new binary on disk.")
+            if not host.lane.applied:
+                self.note_differences(host, disk, running)
+            host.batch.fence()
+            for daemon in [running["MASTER"]] if "MASTER" in running else running.values():
+                host.condor.send(daemon.address, Command.RECONFIG)
+
+    def note_differences(self, host: Host, disk: Disk, running: dict[str, Daemon]) -> None:
+        """Digests, so that no value reaches the ledger."""
+        differences, restart = {}, set()
+        for kind in running.keys() & disk.by_daemon.keys():
+            settings = disk.by_daemon[kind]
+            names = [name for name, each in settings.items() if each.file and "$ENV" not in each.raw]
+            live = values_of(host, running[kind].address, [*names, *self.edit.names])
+            wanted = {name: digest(settings[name].value if name in settings else "") for name in live}
+            differences[kind] = {
+                name: digest(old) for name, old in live.items() if digest(old) != wanted[name]
+            }
+            restart |= {
+                name for name in differences[kind] if name in settings and needs_restart(settings[name])
+            }
+        told = {name: daemon.pid for name, daemon in running.items() if daemon.pid}
+        host.notes.update({"differences": differences, "told": told, "for a restart": sorted(restart)})
+        host.notes["stopping"] = sorted(running.keys() - listed_daemons(disk))
+
+    def behind(self, host: Host) -> list[str]:
+        """A daemon reads its files whole, so any value that has changed shows that it has read them."""
+        running, behind = host.running() | {"MASTER": Daemon(0, host.machine.address)}, []
+        for name, pid in host.notes["told"].items():
+            if name in host.notes["stopping"]:
+                continue
+            if name != "MASTER" and (name not in running or running[name].pid != pid):
+                raise Failure(f"its {name.lower()} exited on reading the config. Its log says why")
+            old = host.notes["differences"].get(name, {})
+            live = values_of(host, running[name].address, list(old)) if old else {}
+            unchanged = [setting for setting in old if digest(live[setting]) == old[setting]]
+            if len(unchanged) == len(old):
+                behind += [f"{setting} in its {name.lower()}" for setting in unchanged]
+            elif unchanged:
+                host.remark(f"Its {name.lower()} has {some(unchanged)} from elsewhere than the files.")
+        return behind
+
+    @contextmanager
+    def undone_on_failure(self, host: Host) -> Iterator[None]:
+        try:
+            yield
+        except Trouble as trouble:
+            silent_for = time.time() - (host.lane.faulting_since or time.time())
+            if isinstance(trouble, Fault) and silent_for < SILENCE / 2:
+                raise
+            try:
+                outcome = ". The old file is back" * (bool(self.edit) and self.put_back(host))
+            except Trouble as second:
+                outcome = f". The change to {self.path(host)} may still be in force: {second}"
+            raise Failure(f"{trouble}{outcome}") from None
+
+    def fault_patience(self, host: Host) -> float:
+        return host.config.timeouts.unreachable  # It gives up by itself, sooner, so as to put the file back.
+
+
+class PutBack(Editing, frozen=True):
+    """The config file is as it was."""
+
+    def apply(self, host: Host) -> None:
+        self.put_back(host)
+
+
+def digest(value: str) -> int:
+    return zlib.crc32(" ".join(value.split()).encode())
+
+
+def master_is_current(host: Host, disk: Disk) -> bool:
+    """A master compares its binary's modification time, so the same build installed again counts as new."""
+    times: dict[str, int] = {}
+    with suppress(Fault):
+        times = host.batch.shared(
+            "binary times",
+            lambda: host.condor.call("knobs.binary_times", host.condor.collectors, host.batch.names),
+        )
+    return disk.build == host.running_build() and times.get(host.name, 0) in (0, disk.binary_time)

@@ -1,0 +1,83 @@
+"""Reaching a stranded master: one that START_DAEMONS = False has left without its shared port."""
+
+from typing import ClassVar
+
+from poolkeeper.condor.edits import Edit
+from poolkeeper.condor.facts import Command
+from poolkeeper.engine.host import Host
+from poolkeeper.engine.step import Done, Needed, Step, Verdict
+from poolkeeper.errors import Failure, Fault
+from poolkeeper.hosts.settings import ConfigFiles, Disk, Setting
+from poolkeeper.steps.settings import copy_key, is_false, own_file
+
+OWN_PORT = "MASTER.USE_SHARED_PORT"
+
+
+def stranded_by(disk: Disk) -> Setting | None:
+    setting = disk.by_daemon.get("MASTER", {}).get("START_DAEMONS")
+    return setting if is_false(setting) and disk.processes == ["master"] else None
+
+
+def answers(host: Host) -> bool:
+    try:
+        host.running_build()
+    except Fault:
+        return False
+    return True
+
+
+class Stranded(Step, frozen=True):
+    """The master is stranded, and runs nothing that a restart could disturb."""
+
+    def check(self, host: Host) -> Verdict:
+        if "stranded by" not in host.notes:
+            host.require_sound_config()
+            cause = stranded_by(ConfigFiles(host.shell, host.machine).read(["MASTER"], "^START_DAEMONS$"))
+            if cause is None or not cause.file or answers(host):
+                raise Failure("its master is not stranded by a config file. See: poolkeeper doctor")
+            host.notes["stranded by"] = cause.file
+        return Done()
+
+
+class OwnPort(Step, frozen=True):
+    """The master listens on a port of its own."""
+
+    def check(self, host: Host) -> Verdict:
+        return Done() if answers(host) else Needed("its master to answer")
+
+    def apply(self, host: Host) -> None:
+        text = Edit({OWN_PORT: "False"}).own_file("", host.name)
+        ConfigFiles(host.shell, host.machine).replace(own_file(host, "rescue"), text, copy_key(host, "port"))
+        host.shell.script(host.machine, "pkill -HUP -o -x condor_master")
+
+
+class Unstranded(Step, frozen=True):
+    """START_DAEMONS is out of the config, and the master has restarted on the shared port."""
+
+    settles_in: ClassVar[float] = 15
+
+    def check(self, host: Host) -> Verdict:
+        if host.lane.applied and host.running():
+            return Done()
+        return Needed("its master to start its daemons")
+
+    def apply(self, host: Host) -> None:
+        files, path = ConfigFiles(host.shell, host.machine), host.notes["stranded by"]
+        old = files.text(path)
+        if (new := Edit(unset=["START_DAEMONS"]).applied_to(old)) != old:
+            files.replace(path, new, copy_key(host, "cause"))
+            host.remark(f"START_DAEMONS was taken out of {path}.")
+        files.put_back(own_file(host, "rescue"), copy_key(host, "port"))
+        disk = files.read(["MASTER"], "^START_DAEMONS$")
+        if disk.error or (cause := stranded_by(disk)):
+            host.notes.pop("stranded by")
+            raise Failure(disk.error or f"START_DAEMONS is false at {cause and cause.source} too")
+        if disk.processes == ["master"]:
+            host.send(Command.RESTART)
+
+
+class RescueUndone(Step, frozen=True):
+    """The rescue's own setting is gone."""
+
+    def apply(self, host: Host) -> None:
+        ConfigFiles(host.shell, host.machine).put_back(own_file(host, "rescue"), copy_key(host, "port"))
