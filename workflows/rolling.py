@@ -15,6 +15,7 @@ from poolkeeper.steps.checks import CoveredBy, Fit, Healthy, Needs, NeedsNoMore,
 from poolkeeper.steps.daemons import Saved
 from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.eviction import Eviction, listing
+from poolkeeper.steps.flock import FlockCovered, partners
 from poolkeeper.steps.gate import Closed, Reopened
 from poolkeeper.values import Share, Time, clock
 
@@ -42,13 +43,11 @@ def roll(
     hosts: list[Machine],
     pace: Pace,
     eviction: Eviction,
-    command: str,
+    command: str | None,
     act: Sequence[Step],
     checks: Sequence[Step] = (),
 ) -> None:
-    if glideins := [host.name for host in hosts if host.glidein]:
-        raise Refused(f"{glideins[0]} is a glidein, which comes and goes by itself.")
-    commands = [command, *filter(None, [pace.if_])]
+    commands = list(filter(None, [command, pace.if_]))
     for name in commands:
         plan.require_command(name, hosts)
     picked, cured = ([step(pace.if_)] if pace.if_ else [] for step in (Needs, NeedsNoMore))
@@ -78,10 +77,13 @@ def roll(
 
     covered = CoveredBy([host.name for host in plan.all_hosts if host.central])
     for host in last:
+        flocks = host.central and bool(partners(plan.config, plan.pool.name))
         # The queue stops only for the last moment, so that its users' jobs go on starting meanwhile.
         quiet = [QueueQuiet(eviction), Closed(stops_queue=True), QueueQuiet(eviction)] * host.access_point
-        steps = [*drain, *shut, *quiet, *[covered] * host.central, *finish]
-        alone = Rolling(limits(plan, hosts, pace.max_out), len(drain), longest_wait=rolling.longest_wait)
+        steps = [*[FlockCovered()] * flocks, *drain, *shut, *quiet, *[covered] * host.central, *finish]
+        alone = Rolling(
+            limits(plan, hosts, pace.max_out), flocks + len(drain), longest_wait=rolling.longest_wait
+        )
         plan.each(f"Then {host.name}, alone", [host], *steps, rolling=alone)
 
 

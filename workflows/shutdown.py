@@ -25,13 +25,16 @@ def shutdown(
     max_failed: How many execute hosts may fail before the run stops.
     """
     hosts = plan.all_hosts
+    tiers = Tiers.of(hosts)
     plan.check(hosts, Fit())
-    plan.tolerate(max_failed, among=Tiers.of(hosts).execute)
+    plan.tolerate(max_failed, among=tiers.execute)
     whole_pool.close(plan, hosts)
     if by_access_point:
         for schedd in sorted({job.access_point for job in plan.jobs_on(hosts)}):
             its_jobs = Empty(eviction, only_from=schedd, leaves=True)
             plan.each(f"Vacate the jobs of {schedd}", whole_pool.with_role(hosts, "STARTD"), its_jobs)
-    whole_pool.empty_and_turn_off(plan, hosts, eviction, vacate_at_once)
+    whole_pool.empty(plan, hosts, eviction, vacate_at_once)
+    whole_pool.turn_off(plan, tiers)
+    whole_pool.turn_on_if_cancelled(plan, tiers)
     # With nothing left on the hosts, `start` needs no ssh.
     plan.each("Remove the gates", hosts, Reopened())

@@ -1,34 +1,39 @@
 """The parts that the whole-pool workflows share."""
 
-
 from poolkeeper.engine.planner import Planner
 from poolkeeper.hosts.machine import Machine, Tiers
 from poolkeeper.steps.collector import AddressesFiled
 from poolkeeper.steps.daemons import Off, On, Saved
 from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.eviction import Eviction
+from poolkeeper.steps.flock import FlockCovered, partners
 from poolkeeper.steps.gate import Closed
 
 
 def close(plan: Planner, hosts: list[Machine]) -> None:
+    if partners(plan.config, plan.pool.name):
+        plan.once("Make sure that the flocked pools are up", FlockCovered())
     plan.each("Note each master's address and daemons", hosts, Saved())
     plan.once("Write the addresses file", AddressesFiled())
     plan.each("Stop new jobs from starting", hosts, Closed(stops_queue=True))
 
 
-def empty_and_turn_off(plan: Planner, hosts: list[Machine], eviction: Eviction, at_once: int) -> None:
+def empty(plan: Planner, hosts: list[Machine], eviction: Eviction, at_once: int) -> None:
     eviction.forecast(plan, plan.jobs_on(hosts))
     plan.each("Checkpoint and vacate", with_role(hosts, "STARTD"), Empty(eviction), turns=at_once)
     plan.each(
         "Let the access points' own jobs end", with_role(hosts, "SCHEDD"), QueueQuiet(eviction, for_long=True)
     )
 
+
+def turn_off(plan: Planner, tiers: Tiers) -> None:
     # All at once would leave starters waiting 40 minutes for their dead shadows.
-    tiers = Tiers.of(hosts)
     plan.each("Turn off the execute hosts", tiers.execute, Off())
     plan.each("Turn off the access points", tiers.access_points, Off())
     plan.each("Turn off the central manager", tiers.central, Off())
 
+
+def turn_on_if_cancelled(plan: Planner, tiers: Tiers) -> None:
     plan.on_cancel("Turn the central manager on again", tiers.central, On())
     plan.on_cancel("Turn the other hosts on again", tiers.access_points + tiers.execute, On())
 

@@ -191,7 +191,10 @@ def startd(address: str, site: str) -> Startd:
             for ad in slots
         ],
         stamp=min(value(ad, stamp_name(site), "") for ad in slots),
-        gated=all(requires(str(ad.get("Start")), gate_name(site)) for ad in slots),
+        # A slot that is evicting or draining shows START as false, whatever the config says.
+        gated=all(
+            ad.get("Start") is False or requires(str(ad.get("Start")), gate_name(site)) for ad in slots
+        ),
     )
 
 

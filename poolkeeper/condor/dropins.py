@@ -5,6 +5,7 @@ import zlib
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from poolkeeper.values import printable
 
@@ -22,7 +23,7 @@ class Gate(Struct, frozen=True):
 
     @property
     def stamp(self) -> str:
-        return f"{zlib.crc32(msgspec.json.encode(self)):08x}"
+        return stamp_of(self)
 
     @property
     def admits(self) -> str:
@@ -60,15 +61,61 @@ class Swap(Struct, frozen=True):
     shared_port: bool
 
     def text(self, site: str) -> str:
-        # START_DAEMONS = False would keep condor_shared_port off too, and nothing could reach the master.
-        return f"""\
-PoolkeeperSwap_{site} = {self.run}
-if {"True" if self.shared_port else "$(USE_SHARED_PORT)"}
-  MASTER.DAEMON_LIST = MASTER SHARED_PORT
-  MASTER.MASTER_HA_LIST =
-else
-  START_DAEMONS = False
-endif"""
+        return f"PoolkeeperSwap_{site} = {self.run}\n{daemons_held_off(self.shared_port)}"
+
+
+class QuietHours(Struct, frozen=True):
+    """From `start` to `end`, in seconds after the host's own midnight. `end` may be the next day's."""
+
+    start: int
+    end: int
+    vacates: bool = False
+
+    @property
+    def now(self) -> str:
+        # ClockMin is the startd's local time, even where the negotiator evaluates it.
+        joint = "&&" if self.start < self.end else "||"
+        return f"(ClockMin * 60 >= {self.start} {joint} ClockMin * 60 < {self.end})"
+
+
+class Quiet(Struct, frozen=True):
+    """The host takes no job in these hours, or with `always` keeps its daemons off."""
+
+    hours: list[QuietHours] = []
+    always: bool = False
+    shared_port: bool = True
+
+    @property
+    def stamp(self) -> str:
+        return stamp_of(self)
+
+    def text(self, site: str) -> str:
+        lines = [f"{quiet_stamp_name(site)} = {self.stamp}"]
+        if self.always:
+            return "\n".join([*lines, daemons_held_off(self.shared_port)])
+        quiet, vacating = (
+            "(" + (" || ".join(each.now for each in hours) or "False") + ")"
+            for hours in (self.hours, [each for each in self.hours if each.vacates])
+        )
+        return "\n".join(
+            [
+                *lines,
+                f"{quiet_name(site)} = !{quiet}",
+                f"STARTD_ATTRS = $(STARTD_ATTRS) {quiet_name(site)}",
+                f"START = ($(START)) && {quiet_name(site)}",
+                f"WANT_SUSPEND = !{vacating} && ({quiet} || ($(WANT_SUSPEND)))",
+                f"SUSPEND = {quiet} || ($(SUSPEND))",
+                f"CONTINUE = !{quiet} && ($(CONTINUE))",
+                # A site's limit on suspension must not evict what is only suspended for the night.
+                f"PREEMPT = {vacating} || (!{quiet} && ($(PREEMPT)))",
+                f"MAXJOBRETIREMENTTIME = {vacating} ? 0 : ($(MAXJOBRETIREMENTTIME))",
+            ]
+        )
+
+
+class ExecuteOnly(Struct, frozen=True):
+    def text(self, site: str) -> str:
+        return "DAEMON_LIST = MASTER STARTD"
 
 
 class Dropins(Struct, frozen=True):
@@ -77,14 +124,41 @@ class Dropins(Struct, frozen=True):
     serial: int
     gate: Gate | None = None
     swap: Swap | None = None
+    quiet: Quiet | None = None
+    role: ExecuteOnly | None = None
 
     def files(self, site: str, host: str) -> dict[str, str | None]:
-        parts: dict[str, Gate | Swap | None] = {"gate": self.gate, "swap": self.swap}
+        parts = {kind: part for kind, part in asdict(self).items() if kind != "serial"}
         return {
             # Late in the alphabet, since the last file to set a knob wins.
             f"zz-poolkeeper-{site}-{kind}-{host}.config": only_on(host, part.text(site)) if part else None
             for kind, part in parts.items()
         }
+
+
+def stamp_of(setting: Struct) -> str:
+    """Tells, from a daemon's ad or settings, which version of a file it has loaded."""
+    return f"{zlib.crc32(msgspec.json.encode(setting)):08x}"
+
+
+def daemons_held_off(shared_port: bool) -> str:
+    # START_DAEMONS = False would keep condor_shared_port off too, and nothing could reach the master.
+    return f"""\
+if {"True" if shared_port else "$(USE_SHARED_PORT)"}
+  MASTER.DAEMON_LIST = MASTER SHARED_PORT
+  MASTER.MASTER_HA_LIST =
+else
+  START_DAEMONS = False
+endif"""
+
+
+def quiet_name(site: str) -> str:
+    """The term of START that is true outside quiet hours."""
+    return f"PoolkeeperAwake_{site}"
+
+
+def quiet_stamp_name(site: str) -> str:
+    return f"PoolkeeperQuietStamp_{site}"
 
 
 def gate_name(site: str) -> str:

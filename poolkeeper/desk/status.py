@@ -37,6 +37,7 @@ class HostStatus(Struct):
     roles: list[str]
     ends: str | None = None
     problem: str = ""
+    glidein_ends: str | None = None
 
 
 class Status(Struct):
@@ -115,6 +116,7 @@ def describe(host: Host, seen: Seen | None, jobs: list[Job]) -> HostStatus:
         short_build(host.machine.build),
         host.machine.roles,
         ends=iso(last_end(jobs)) if running else None,
+        glidein_ends=iso(host.machine.ends),
         problem="its hold is not in force" if holds and not in_force else "",
     )
 

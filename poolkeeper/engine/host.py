@@ -96,6 +96,11 @@ class Host:
         """Kept for the whole run, and stored when the step ends or waits."""
         return self.lane.notes
 
+    @property
+    def due_on(self) -> list[str]:
+        """The daemons that should run when the run is over."""
+        return [] if self.marks.dormant else list(self.notes["on"])
+
     def save_notes(self) -> None:
         """Store them now, before something that cannot be repeated."""
         with self.batch.ticket_lock:
@@ -133,7 +138,7 @@ class Host:
 
     @property
     def by_ssh(self) -> bool:
-        return self.config.access(self.machine.groups).gate == "ssh"
+        return not self.machine.glidein and self.config.access(self.machine.groups).gate == "ssh"
 
     @property
     def site(self) -> str:

@@ -1,8 +1,9 @@
 """What each host should be like. Steps and the loop make hosts match."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from poolkeeper.condor.dropins import Dropins, Gate, Swap
+from poolkeeper.condor.dropins import Dropins, ExecuteOnly, Gate, Quiet, Swap
 from poolkeeper.config import Jobs
 
 
@@ -28,7 +29,13 @@ class Marks(Struct, omit_defaults=True):
     holds: list[Hold] = []
     swap: Swap | None = None
     resume: list[str] | None = None
+    quiet: Quiet | None = None
+    execute_only: bool = False
     serial: int = 0
+
+    @property
+    def dormant(self) -> bool:
+        return bool(self.quiet and self.quiet.always)
 
     def of_run(self, run: int) -> Hold | None:
         return next((hold for hold in self.holds if hold.run == run), None)
@@ -65,10 +72,12 @@ class Marks(Struct, omit_defaults=True):
         return gate.stamp if gate else ""
 
     def dropins(self, jobs: Jobs) -> Dropins:
-        return Dropins(self.serial, self.gate(jobs), self.swap)
+        return Dropins(
+            self.serial, self.gate(jobs), self.swap, self.quiet, ExecuteOnly() if self.execute_only else None
+        )
 
     def files_differ(self, other: "Marks") -> bool:
-        return (self.holds, self.swap) != (other.holds, other.swap)
+        return replace(self, resume=None, serial=0) != replace(other, resume=None, serial=0)
 
     def news(self, old: "Marks") -> list[tuple[str, str]]:
         """The kind and text of an event for each hold that came or went."""

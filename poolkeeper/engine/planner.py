@@ -12,7 +12,7 @@ from poolkeeper.engine.records import POOL, Presence, Request
 from poolkeeper.engine.step import Step, dump
 from poolkeeper.errors import Refused, suggestion
 from poolkeeper.hosts.machine import Machine
-from poolkeeper.hosts.selection import folded
+from poolkeeper.hosts.selection import folded, words
 from poolkeeper.values import Share
 
 
@@ -34,7 +34,27 @@ class Planner:
 
     @cached_property
     def all_hosts(self) -> list[Machine]:
-        return self.pool.select(self.inventory, ["all"])
+        return self.select(["all"])
+
+    def select(self, typed: list[str], constraint: str | None = None) -> list[Machine]:
+        hosts = self.pool.select(self.inventory, typed, constraint)
+        if glideins := [host.name for host in hosts if host.glidein]:
+            raise Refused(
+                f"Glideins come and go by themselves, and take no part in runs: {folded(glideins)}."
+            )
+        return hosts
+
+    def own_hosts(self, typed: list[str]) -> list[Machine]:
+        """For hosts named in the config. With several pools, those may be another pool's."""
+        found: dict[str, Machine] = {}
+        for word in words(typed):
+            try:
+                found |= {host.name: host for host in self.select([word])}
+            except Refused as refusal:
+                if len(self.config.pools) < 2:
+                    raise
+                self.note(str(refusal))
+        return list(found.values())
 
     def jobs_on(self, hosts: Iterable[Machine]) -> list[Job]:
         """The jobs that run on these hosts now, those on access points included."""
@@ -71,7 +91,7 @@ class Planner:
 
     def add(self, title: str, names: list[str], steps: Sequence[Step], **options: Any) -> None:
         acts_from = next((index for index, step in enumerate(steps) if step.disrupts), None)
-        if names:
+        if names and steps:
             self.written.stages.append(
                 Stage(title, names, list(map(dump, steps)), acts_from=acts_from, **options)
             )

@@ -23,6 +23,8 @@ from poolkeeper.values import printable, read_text, some
 
 T = TypeVar("T")
 U = TypeVar("U")
+GLIDEINS = "glideins"
+"""The group for glideins that do not advertise IS_GLIDEIN."""
 
 
 class Inventory:
@@ -66,10 +68,13 @@ class Pool:
             for host in hosts
         ]
 
+    @property
+    def domains(self) -> list[str]:
+        return [domain.lower().strip(".") for domain in self.settings.domains] or self.collector_domains
+
     def admits(self, name: str) -> bool:
         """Anyone who can advertise can claim any name, and workers run commands as root on these."""
-        domains = [domain.lower().strip(".") for domain in self.settings.domains] or self.collector_domains
-        return bool(HOST_NAME.fullmatch(name)) and in_domains(name, domains)
+        return bool(HOST_NAME.fullmatch(name)) and in_domains(name, self.domains)
 
     def each(self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
         with ThreadPoolExecutor(self.config.parallel) as threads:
@@ -81,10 +86,12 @@ class Pool:
         if not stored and self.addresses_file.exists():
             self.learn(addresses.parse(read_text(self.addresses_file)))
             stored = self.ledger.machines()
-        inventory = Inventory({name: replace(machine) for name, machine in stored.items()})
+        inventory = Inventory(
+            {name: replace(machine) for name, machine in stored.items() if not machine.removed}
+        )
         matches: dict[str, set[str]] = {}
         try:
-            self._take_masters(inventory)
+            self._take_masters(inventory, stored)
             groups = self.config.groups.items()
             matches = {
                 name: self.condor.matching(group.constraint) for name, group in groups if group.constraint
@@ -93,7 +100,7 @@ class Pool:
             if not stored:
                 raise Refused(f"No host of pool {self.name} is known yet, and {fault}.") from None
             inventory.warnings.append(f"The hosts are those remembered, since {fault}.")
-        self._assign_groups(inventory, matches)
+        self.assign_groups(inventory, matches)
         change = self.ledger.change()
         # A glidein comes and goes, so it is not remembered.
         change.put_machines(
@@ -102,11 +109,14 @@ class Pool:
         change.commit()
         return inventory
 
-    def _take_masters(self, inventory: Inventory) -> None:
+    def _take_masters(self, inventory: Inventory, stored: dict[str, Machine]) -> None:
         strangers = []
         for ad in sorted(self.condor.ads("MASTER"), key=lambda ad: (not ad.glidein, ad.started)):
             known = inventory.machines.get(ad.machine)
             if ad.glidein and known and not known.glidein:
+                continue
+            # The collector lists a dead host for a while after its removal.
+            if ad.machine in stored and ad.started < (stored[ad.machine].removed or 0):
                 continue
             if not (self.admits(ad.machine) or (ad.glidein and HOST_NAME.fullmatch(ad.machine))):
                 strangers.append(printable(ad.machine)[:80])
@@ -123,7 +133,7 @@ class Pool:
                 f"If they are yours, set `domains` under [pools.{self.name}]."
             )
 
-    def _assign_groups(self, inventory: Inventory, matches: dict[str, set[str]]) -> None:
+    def assign_groups(self, inventory: Inventory, matches: dict[str, set[str]]) -> None:
         groups = self.config.groups
         named = {
             name: {host for word in selection.words(listed(group.hosts)) for host in selection.expand(word)}
@@ -140,6 +150,7 @@ class Pool:
                 or host in matches.get(name, ())
                 or (group.constraint and name in remembered)
             ]
+            machine.glidein |= GLIDEINS in machine.groups
 
     def learn(self, entries: list[addresses.Entry]) -> list[Machine]:
         """Remember the masters in an addresses file, asking each for what the file leaves out."""
@@ -158,7 +169,7 @@ class Pool:
             if not self.admits(name):
                 raise Refused(f"{printable(name)} is outside the domains of pool {self.name}.")
             machine = known.get(name, Machine(name))
-            return replace(machine, address=entry.address, roles=roles or machine.roles)
+            return replace(machine, address=entry.address, roles=roles or machine.roles, removed=None)
 
         machines, change = self.each(identify, entries), self.ledger.change()
         change.put_machines(machines)

@@ -125,7 +125,7 @@ class Workflow:
 
         def argument(each: inspect.Parameter) -> Any:
             if each.annotation == Hosts:
-                return planner.pool.select(planner.inventory, values["hosts"], values["constraint"])
+                return planner.select(values["hosts"], values["constraint"])
             if isinstance(each.default, Struct):
                 return type(each.default)(**{name: values[name.rstrip("_")] for name in asdict(each.default)})
             return values[each.name.rstrip("_")]

@@ -28,6 +28,7 @@ put() {
   draft=${1%/*}/.${1##*/}
   text=$(printf '%s' "$2" | sed "2s/@HOSTNAME@/$(uname -n | cut -d. -f1)/")
   [ "$text" != "$(cat "$1" 2>/dev/null)" ] || return 0
+  (umask 022 && mkdir -p "${1%/*}") # A new host is closed before HTCondor is installed.
   if printf '%s\n' "$text" >"$draft" && chmod 644 "$draft" && sync "$draft" && mv "$draft" "$1"; then
     echo "changed $1"
   else

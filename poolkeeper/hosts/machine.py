@@ -18,6 +18,11 @@ class Machine(Struct, omit_defaults=True):
     groups: list[str] = []
     glidein: bool = False
     ends: int | None = None
+    removed: float | None = None
+
+    @property
+    def shared_port(self) -> bool:
+        return "sock=" in self.address
 
     @property
     def central(self) -> bool:

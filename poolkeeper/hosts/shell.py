@@ -129,6 +129,8 @@ class Shell:
         return self._config.current().access(machine.groups).dropin_dir.rstrip("/")
 
     def _ssh(self, machine: Machine) -> list[str]:
+        if machine.glidein:
+            raise Failure("it is a glidein, and its name is not checked against the pool's domains")
         config = self._config.current()
         ssh = config.access(machine.groups).ssh
         options = [

@@ -15,6 +15,7 @@ class Fit(Step, frozen=True):
     """The host can be worked on: access, ssh, the site's commands, and a config that parses."""
 
     commands: list[str] = []
+    ssh: bool = False
     on: str | None = None  # The one host that runs them, if not each.
 
     def check(self, host: Host) -> Verdict:
@@ -41,7 +42,9 @@ class Fit(Step, frozen=True):
 
     def problems(self, host: Host) -> Iterator[str]:
         if not host.by_ssh:
-            yield from ['this needs ssh, and the config has gate = "remote-config"'] * bool(self.commands)
+            yield from ['this needs ssh, and the config has gate = "remote-config"'] * bool(
+                self.ssh or self.commands
+            )
             return
         if problem := host.config_problem():
             yield problem

@@ -26,6 +26,10 @@ class Registered(Step, frozen=True):
 
     settles_in: ClassVar[float] = 2
 
+    def patience(self, host: Host) -> float:
+        timeouts = host.config.timeouts
+        return 2 * timeouts.reboot if host.notes.get("new") else 2 * timeouts.start
+
     def check(self, host: Host) -> Verdict:
         ad = current_ad(host, "MASTER", host.running_build())
         if ad is None or (host.notes.get("restarted") and ad.started == host.notes.get("started")):
@@ -44,7 +48,7 @@ class Advertised(Step, frozen=True):
 
     def check(self, host: Host) -> Verdict:
         for daemon in ("STARTD", "SCHEDD"):
-            if daemon in host.notes["on"] and not current_ad(host, daemon, host.running_build()):
+            if daemon in host.due_on and not current_ad(host, daemon, host.running_build()):
                 return Waiting(f"its {daemon.lower()} to register with the collector")
         return Done()
 
@@ -57,7 +61,7 @@ class AddressesFiled(Step, frozen=True):
         entries = (
             addresses.Entry(machine.address, name, lanes[name].notes.get("on") if name in lanes else None)
             for name, machine in sorted(host.pool.ledger.machines().items())
-            if machine.address
+            if machine.address and not machine.removed
         )
         try:
             addresses.write(path, entries)

@@ -21,7 +21,8 @@ KILLED = 128
 
 def marker(host: Host, name: str) -> str:
     """Names one try of a command. A person's retry gets a new one only after the last has failed."""
-    return f"{host.pool.ledger.site}-{host.run.id}-{name}-{host.notes.get(f'tries of {name}', 0)}"
+    run = f"{host.run.id}.{host.run.created:.0f}"  # Numbers repeat if Redis is restored from a copy.
+    return f"{host.pool.ledger.site}-{run}-{name}-{host.notes.get(f'tries of {name}', 0)}"
 
 
 def failed(host: Host, name: str, why: str) -> Failure:
@@ -100,6 +101,7 @@ class Hooked(Once, frozen=True):
         return super().check(host) if self.command(host) else Done()
 
     def apply(self, host: Host) -> None:
+        host.save_notes()
         context = f"POOLKEEPER_RUN={host.run.id} POOLKEEPER_WORKFLOW={host.run.request.workflow}"
         self.start(host, f"export {context} POOLKEEPER_POOL={host.pool.name}\n{self.command(host)}")
 

@@ -53,7 +53,7 @@ class HeldOff(Step, frozen=True):
     """The daemons stay off if the master restarts."""
 
     def before(self, marks: Marks, host: Host) -> None:
-        marks.swap = Swap(host.run.id, shared_port="sock=" in host.machine.address)
+        marks.swap = Swap(host.run.id, host.machine.shared_port)
         host.notes["swapped"] = True
 
     def check(self, host: Host) -> Verdict:
@@ -70,12 +70,17 @@ class Restarted(Step, frozen=True):
     settles_in: ClassVar[float] = 15
 
     def check(self, host: Host) -> Verdict:
-        running, installed = host.running_build(), host.notes.get("installed") or host.notes["build"]
+        running, installed = host.running_build(), host.notes.get("installed") or host.survey().build
         # A package may have restarted the service itself, which gives the master a new address.
         host.notes["restarted"] = host.notes.get("restarted") or host.machine.address != host.notes["address"]
-        if host.notes["restarted"] and running == installed:
+        if host.notes["restarted"] and running == installed and not self.is_still_the_old(host, running):
             return Done()
         return Needed(f"its master to come back on {short_build(installed)}")
+
+    def is_still_the_old(self, host: Host, running: str) -> bool:
+        """Where neither build nor address changes, the new master is the one that lists no daemons."""
+        alike = (running, host.machine.address) == (host.notes["build"], host.notes["address"])
+        return alike and host.machine.shared_port and bool(host.marks.swap and host.daemons())
 
     def apply(self, host: Host) -> None:
         confirm_empty(host)
@@ -96,7 +101,7 @@ class On(Step, frozen=True):
         marks.release_swap(host.run.id)
 
     def after(self, marks: Marks, host: Host) -> None:
-        if self.only is None:
+        if self.only is None and not marks.dormant:
             marks.resume = None
 
     def fault_patience(self, host: Host) -> float:
@@ -109,7 +114,7 @@ class On(Step, frozen=True):
             on = set((daemons or host.machine.roles) if owed is None else owed)
             on |= {name for name, daemon in daemons.items() if daemon.pid}
             host.notes.update(on=sorted(on), off=sorted(daemons.keys() - on))
-        return {name for name in host.notes["on"] if self.only is None or name in self.only}
+        return {name for name in host.due_on if self.only is None or name in self.only}
 
     def check(self, host: Host) -> Verdict:
         wanted, running = self.wanted(host), host.running()
@@ -123,7 +128,7 @@ class On(Step, frozen=True):
             host.put_dropins()
         wanted, daemons = self.wanted(host), host.daemons()
         running = {name: daemon for name, daemon in daemons.items() if daemon.pid}
-        if not running and has_new_binary(host):
+        if wanted and not running and has_new_binary(host):
             # Told "on", it would restart by itself, and be unreachable for two minutes first.
             host.send(Command.RESTART)
             host.notes["swapped"] = False
@@ -138,7 +143,7 @@ class On(Step, frozen=True):
         )
         if reconfig:
             host.require_sound_config()
-        if wanted or self.only is None:
+        if wanted or (self.only is None and not host.marks.dormant):
             # Not one by one: a master that was told "off" turns those off again at its next reconfig.
             unwanted = {*daemons, *host.notes["on"], *host.notes["off"]} - wanted
             host.send(

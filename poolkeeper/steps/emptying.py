@@ -162,10 +162,12 @@ class QueueQuiet(Step, frozen=True):
     """Every job of the access point would survive its restart.
 
     With `for_long` it may stay off for longer than jobs' leases, so it waits for all that it has elsewhere.
+    With `for_good` it waits for every running job.
     """
 
     eviction: Eviction
     for_long: bool = False
+    for_good: bool = False
 
     def patience(self, host: Host) -> None:
         return None
@@ -175,7 +177,9 @@ class QueueQuiet(Step, frozen=True):
         now, deadline = time.time(), self.eviction.deadline(closed_at(host))
         jobs = [job for schedd in host.running("SCHEDD").values() for job in host.condor.jobs(schedd.address)]
         at_risk = [job for job in jobs if not job.dagman and (job.local or not job.has_lease)]
-        if self.for_long:
+        if self.for_good:
+            at_risk = [job for job in jobs if not job.dagman]
+        elif self.for_long:
             # The run has emptied its own hosts. What a schedd still lists on them has already left.
             lanes = host.peers() if jobs else {}
             elsewhere = (

@@ -1,6 +1,7 @@
 """Ways to look at a pool and a run that several acceptance tests share."""
 
 import json
+import time
 
 from sandbox import until
 
@@ -38,7 +39,12 @@ def lanes(keeper, run):
 
 def wait_for_text(keeper, run, text, seconds=120):
     """Until the run's report has the text in it."""
-    until(lambda: text in json.dumps(keeper.json("show", run)), seconds, f"run {run} to say {text!r}", 1)
+
+    def says_it():
+        time.sleep(0.8)  # Each look starts a process.
+        return text in json.dumps(keeper.json("show", run))
+
+    until(says_it, seconds, f"run {run} to say {text!r}")
 
 
 def state_of(keeper, host):

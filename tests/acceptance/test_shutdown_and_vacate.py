@@ -27,7 +27,7 @@ def test_shutdown_then_start_with_no_collector_and_no_ssh(new_lab, keeper, port)
     k("service", "stop")
     shutil.rmtree(k.state_dir / "appendonlydir")
     for host in lab.hosts:
-        lab.on(host, "mv /root/.ssh/authorized_keys /root/keys")
+        lab.on(host, "rm /etc/ssh/keys/root")
     k("start")
     assert running_daemons(lab) == before
     assert job.wait_running(starts=2).resumed

@@ -99,7 +99,7 @@ def test_every_problem_is_reported_before_anything_is_touched(lab, keeper):
     job = jobs.plain(lab, host="wn001").wait_running()
     lab.write("wn001", "/etc/condor/config.d/50-typo.config", "START = (Memory >\n")
     lab.on("wn002", "rm /usr/local/sbin/copy-binaries; echo 'no equals sign' >/etc/condor/config.d/50.config")
-    lab.on("wn003", "rm /root/.ssh/authorized_keys")
+    lab.on("wn003", "rm /etc/ssh/keys/root")
     lab.on(
         "ap",
         "echo 'ALLOW_ADMINISTRATOR = condor@*' >/etc/condor/config.d/50.config && systemctl reload condor",

@@ -1,0 +1,84 @@
+"""Hosts that join the pool, and hosts that leave it."""
+
+import time
+from typing import ClassVar
+
+from poolkeeper.engine.host import Host
+from poolkeeper.engine.marks import Marks
+from poolkeeper.engine.step import Done, Step, Verdict, Waiting
+from poolkeeper.errors import Failure, Fault
+from poolkeeper.steps.commands import Once
+
+SERVICE_COMMANDS = {"start": "systemctl enable --now condor", "stop": "systemctl disable --now condor"}
+
+
+class ClosedInAdvance(Step, frozen=True):
+    """The new host is known, and closed before HTCondor first starts on it."""
+
+    groups: dict[str, list[str]]
+    execute_only: bool = False
+
+    def before(self, marks: Marks, host: Host) -> None:
+        marks.hold(host.run_hold())
+        marks.execute_only = self.execute_only
+
+    def fault_patience(self, host: Host) -> float:
+        return host.config.timeouts.reboot  # It may still be booting.
+
+    def apply(self, host: Host) -> None:
+        host.machine.groups, host.machine.removed = self.groups[host.name], None
+        host.moved = host.notes["new"] = True
+        host.put_dropins()
+
+
+class Service(Once, frozen=True):
+    """HTCondor's service has been started, or stopped."""
+
+    command: str
+    disrupts: ClassVar[bool] = True
+
+    def describe(self) -> str:
+        return f"The {self.command} command has run"
+
+    def name(self, host: Host) -> str:
+        return self.command
+
+    def apply(self, host: Host) -> None:
+        self.start(host, host.command(self.command) or SERVICE_COMMANDS[self.command])
+
+
+class MasterUp(Step, frozen=True):
+    """The master answers, and has started all its daemons."""
+
+    def patience(self, host: Host) -> float:
+        return 2 * host.config.timeouts.reboot
+
+    def check(self, host: Host) -> Verdict:
+        try:
+            daemons = host.daemons()
+        except Fault as fault:
+            return Waiting(f"its master to answer ({fault})")
+        if starting := [name for name, daemon in daemons.items() if not daemon.alive]:
+            return Waiting(f"{', '.join(starting)} to start")
+        if host.marks.execute_only and "SCHEDD" in daemons:
+            raise Failure("it runs a schedd: a later config file overrides poolkeeper's DAEMON_LIST")
+        host.machine.roles, host.moved = sorted(daemons), True
+        return Done()
+
+
+class Cleared(Step, frozen=True):
+    """None of poolkeeper's files are left on the host."""
+
+    def before(self, marks: Marks, host: Host) -> None:
+        marks.holds, marks.swap, marks.quiet, marks.resume, marks.execute_only = [], None, None, None, False
+
+    def apply(self, host: Host) -> None:
+        host.put_dropins()
+
+
+class Forgotten(Cleared, frozen=True):
+    """The host is no longer one of the pool's. Its history stays."""
+
+    def apply(self, host: Host) -> None:
+        host.machine.removed, host.moved = time.time(), True
+        host.applied = host.marks.serial

@@ -1,0 +1,45 @@
+from poolkeeper.engine.planner import Planner
+from poolkeeper.engine.pool import Inventory
+from poolkeeper.engine.workflow import workflow
+from poolkeeper.errors import Refused
+from poolkeeper.hosts.machine import Machine
+from poolkeeper.hosts.selection import expand, words
+from poolkeeper.steps.checks import Healthy
+from poolkeeper.steps.collector import Advertised, Registered
+from poolkeeper.steps.commands import Ran
+from poolkeeper.steps.daemons import Saved
+from poolkeeper.steps.gate import Gated, Reopened
+from poolkeeper.steps.membership import ClosedInAdvance, MasterUp, Service
+from poolkeeper.values import printable
+
+
+@workflow()
+def add_host(plan: Planner, hosts: list[str], *, execute_only: bool = False) -> None:
+    """Provision new hosts, start HTCondor on them, and open each once it is registered and healthy.
+
+    hosts: The new hosts' names, or ranges. A short name is taken to be in the pool's domain.
+    execute_only: Run only a startd there, and no schedd.
+    """
+    new = [newcomer(plan, name) for word in words(hosts) for name in expand(word)]
+    if not new:
+        raise Refused("add-host needs the names of the hosts.")
+    plan.pool.assign_groups(Inventory({host.name: host for host in new}), {})
+    plan.require_command("provision", new)
+
+    closed = ClosedInAdvance({host.name: host.groups for host in new}, execute_only)
+    started = Ran("provision", when_empty=False), closed, Service("start"), MasterUp()
+    proved = Saved(), Gated(), Registered(), Advertised(), Healthy()
+    plan.each("Add", new, closed, *started, *proved, Reopened())
+
+
+def newcomer(plan: Planner, name: str) -> Machine:
+    domain, *others = dict.fromkeys(plan.pool.domains)
+    if "." not in name and domain not in ("", "*") and not others:
+        name = f"{name}.{domain}"
+    if not plan.pool.admits(name):
+        raise Refused(
+            f"{printable(name)} is not a full name in the pool's domains: {', '.join(plan.pool.domains)}."
+        )
+    if name in plan.inventory.machines and name not in plan.inventory.missing:
+        raise Refused(f"{name} is in the pool already.")
+    return Machine(name)

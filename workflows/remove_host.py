@@ -1,0 +1,32 @@
+from poolkeeper.engine.planner import Planner
+from poolkeeper.engine.workflow import Hosts, workflow
+from poolkeeper.errors import Refused
+from poolkeeper.steps.checks import Fit
+from poolkeeper.steps.daemons import Off, On, Saved
+from poolkeeper.steps.emptying import Empty, QueueQuiet
+from poolkeeper.steps.eviction import Eviction
+from poolkeeper.steps.gate import Closed
+from poolkeeper.steps.membership import Cleared, Forgotten, Service
+from poolkeeper.workflows.rolling import WAIT
+
+
+@workflow()
+def remove_host(plan: Planner, hosts: Hosts, *, gone: bool = False, eviction: Eviction = WAIT) -> None:
+    """Empty hosts, stop HTCondor on them for good, and forget them.
+
+    gone: The hosts are dead or scrapped. Only forget them.
+    """
+    if gone:
+        plan.each("Forget", hosts, Forgotten())
+        return
+    if not any(host.central for host in plan.all_hosts if host not in hosts) and any(
+        h.central for h in hosts
+    ):
+        raise Refused("That would leave the pool with no central manager.")
+    if any(host.access_point for host in hosts):
+        plan.note("An access point's idle and held jobs stay in its queue, and will not run.")
+    eviction.forecast(plan, plan.jobs_on(hosts))
+    plan.check(hosts, Fit(ssh=True))
+    emptied = Saved(), Closed(stops_queue=True), Empty(eviction), QueueQuiet(eviction, for_good=True)
+    plan.each("Remove", hosts, *emptied, Off(), Service("stop"), Cleared(), Forgotten(), turns=1)
+    plan.on_cancel("Turn the daemons on again", hosts, On())

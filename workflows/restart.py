@@ -1,0 +1,13 @@
+from poolkeeper.engine.planner import Planner
+from poolkeeper.engine.workflow import Hosts, workflow
+from poolkeeper.steps.collector import Advertised, Registered
+from poolkeeper.steps.daemons import HeldOff, Off, On, Restarted
+from poolkeeper.steps.eviction import Eviction
+from poolkeeper.workflows.rolling import WAIT, Pace, roll
+
+
+@workflow("rolling")
+def restart(plan: Planner, hosts: Hosts, *, pace: Pace = Pace(), eviction: Eviction = WAIT) -> None:
+    """Restart HTCondor on hosts a few at a time, without losing a job."""
+    roll(plan, hosts, pace, eviction, None, [Off(), HeldOff(), Restarted(), On(), Registered(), Advertised()])
+    plan.on_cancel("Turn the daemons on again", hosts, On())
