@@ -57,3 +57,14 @@ def chromium() -> Iterator[Browser]:
     assert program, "chromium is not on PATH. scripts/setup installs it."
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
         yield browser
+
+
+def request_from_page(page: Page, workflow: str, button: str = "Start", **fields: str) -> None:
+    """Fill in a workflow's form by its labels, preview it, and press `button`."""
+    page.get_by_role("button", name="New request").click()
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Workflow").select_option(workflow)
+    for label, text in fields.items():
+        dialog.get_by_label(label, exact=True).fill(text)
+    dialog.get_by_role("button", name="Preview").click()
+    dialog.get_by_role("button", name=button).click()

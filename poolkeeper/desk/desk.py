@@ -15,15 +15,15 @@ from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import POOL, Order, Request, Run
-from poolkeeper.engine.workflow import FileText
+from poolkeeper.engine.workflow import FileText, Option
 from poolkeeper.errors import Refused
 from poolkeeper.hosts.selection import select
-from poolkeeper.values import as_typed, printable
+from poolkeeper.values import Time, as_typed, printable
 
 P = ParamSpec("P")
 T = TypeVar("T")
 VERBS = ("pause", "resume", "cancel", "retry", "skip", "approve", "deny")
-LONGEST_TITLE = 200
+LONGEST_OPTION = 150
 
 
 def make_request(name: str, arguments: dict[str, Any], caller: Caller) -> Request:
@@ -40,19 +40,23 @@ def make_request(name: str, arguments: dict[str, Any], caller: Caller) -> Reques
 
 
 def title(request: Request) -> str:
-    """The request in the command line's words."""
-    words = [request.workflow]
+    """The request in the command line's words. Each option is cut apart, so that none can hide another."""
+    parts = [request.workflow]
+    timing = {"at": request.at and Time(request.at), "window": request.window}
+    given = request.arguments | timing | {"override_freeze": request.override_freeze}
     for name, option in workflow_named(request.workflow).options.items():
-        value = request.arguments.get(name)
-        if option.type == FileText and value is not None:
-            words += [option.flag, "FILE"]
-        elif isinstance(value, bool):
-            words += [option.flag] * value
-        elif value is not None:
-            for each in map(str, value if isinstance(value, list) else [value]):
-                words += [each] if option.positional else [option.flag, shlex.quote(each)]
-    text = printable(" ".join(words))
-    return text if len(text) <= LONGEST_TITLE else f"{text[: LONGEST_TITLE - 1]}…"
+        text = " ".join(words_for(option, given.get(name)))
+        parts.append(text if len(text) <= LONGEST_OPTION else f"{text[: LONGEST_OPTION - 1]}…")
+    return printable(" ".join(filter(None, parts)))
+
+
+def words_for(option: Option, value: Any) -> list[str]:
+    if value is None or isinstance(value, bool):
+        return [option.flag] * bool(value)
+    if option.type == FileText:
+        return [option.flag, "FILE"]
+    values = map(str, value if isinstance(value, list) else [value])
+    return [each if option.positional else f"{option.flag} {shlex.quote(each)}" for each in values]
 
 
 class Desk:

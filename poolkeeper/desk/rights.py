@@ -35,15 +35,20 @@ class Caller(Struct, frozen=True):
         return cls(name, person.role, via, None if person.hosts is None else listed(person.hosts))
 
 
+def check_admin(caller: Caller, deed: str) -> None:
+    if caller.role != "admin":
+        raise Forbidden(f"Only an admin can {deed}.")
+
+
 def check_request(caller: Caller, workflow: Workflow, request: Request) -> None:
     if caller.role == "viewer":
         raise Forbidden("Viewers can only read.")
-    if request.override_freeze and caller.role != "admin":
-        raise Forbidden("Only an admin can override a freeze.")
+    if request.override_freeze:
+        check_admin(caller, "override a freeze")
     for name in request.arguments:
         # Even a preview acts on a file: it contacts the addresses in it, and remembers them.
-        if (option := workflow.options[name]).type == FileText and caller.role != "admin":
-            raise Forbidden(f"Only an admin can give {option.flag}.")
+        if (option := workflow.options[name]).type == FileText:
+            check_admin(caller, f"give {option.flag}")
 
 
 def needs_approval(
@@ -77,5 +82,5 @@ def check_command(caller: Caller, verb: str, run: Run) -> None:
     own = caller.name == run.request.by
     if verb == "approve" and own:
         raise Forbidden("Nobody approves their own request.")
-    if caller.role != "admin" and not (caller.role == "operator" and own and verb in ("cancel", "pause")):
-        raise Forbidden(f"Only an admin can {verb} run {run.id}.")
+    if not (caller.role == "operator" and own and verb in ("cancel", "pause")):
+        check_admin(caller, f"{verb} run {run.id}")

@@ -1,6 +1,7 @@
 """A run at a glance: its steps, how far its hosts have come, and what has happened."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from typing import Any
 
 from msgspec import Struct
 from msgspec.json import decode
@@ -36,9 +37,11 @@ class Timeline(Struct):
     """`stages` include those that undo the run. `left_out` counts the hosts for which there was no row."""
 
     run: views.RunView
+    arguments: dict[str, Any]
     stages: list[views.StageView]
     notes: list[str]
     rows: list[Row]
+    tally: dict[str, int]
     left_out: int
     events: list[views.EventView]
 
@@ -75,9 +78,12 @@ def of(ledger: Ledger, run: Run) -> Timeline:
     ]
     return Timeline(
         views.run_summary(run),
+        run.request.arguments,
         list(map(views.stage_view, stages)),
-        plan.notes + views.remark_lines(views.run_detail(ledger, run).hosts)[:MOST_ROWS],
+        [f"When it was planned: {note}" if run.started else note for note in plan.notes]
+        + views.remark_lines(views.run_detail(ledger, run).hosts)[:MOST_ROWS],
         rows,
+        Counter(views.lane_state(run, lane) for lane in lanes.values() if lane.host != POOL),
         len(lanes) - sum(row.count for row in rows),
         latest_events(ledger, run),
     )

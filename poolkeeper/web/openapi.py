@@ -13,7 +13,7 @@ Schema = dict[str, Any]
 REFERENCE = "#/components/schemas/{name}"
 EXAMPLES: dict[type, list[str]] = {
     Duration: ["1h30m"],
-    Time: ["2030-03-05T18:00+01:00", "4h"],
+    Time: ["4h", "2030-03-05T18:00Z"],
     Share: ["10%", "4"],
 }
 PROBLEMS = {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import structlog
 import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
@@ -17,15 +17,15 @@ from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from poolkeeper import logs
+from poolkeeper import chat, logs
 from poolkeeper.config import ConfigFile
 from poolkeeper.desk import catalogue
 from poolkeeper.desk.desk import Desk
 from poolkeeper.errors import Forbidden, NotFound, Refused, Trouble
-from poolkeeper.web import events, monitoring, openapi, pools, runs
+from poolkeeper.web import calendar, events, lookups, monitoring, openapi, questions, runs
 from poolkeeper.web.answers import Problem, answer
 from poolkeeper.web.limits import LARGEST_BODY, MOST_CONNECTIONS
-from poolkeeper.web.site import Site
+from poolkeeper.web.site import Site, throttle_by_address
 
 STATIC = Path(__file__).parent / "static"
 STATUSES: dict[type, int] = {Forbidden: 403, NotFound: 404, Refused: 422}
@@ -42,16 +42,21 @@ log = structlog.get_logger()
 
 
 def make_app(site: Site) -> FastAPI:
-    catalogue.load(site.config)
+    for problem in catalogue.load(site.config):
+        log.warning(problem)
     # FastAPI's own documentation pages load from a CDN.
     app = FastAPI(title="poolkeeper", version=version("poolkeeper"), docs_url=None, redoc_url=None)
     app.state.site = site
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=LARGEST_BODY)
     for kind in (Trouble, RedisError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, explain)
-    for router in (runs.router, pools.router, events.router):
+    for router in (runs.router, questions.router, lookups.router, events.router):
         app.include_router(router, prefix="/api/v1")
+    app.include_router(calendar.router)
     app.include_router(monitoring.router)
+    app.include_router(
+        chat.router(site.config_file, site.desk_of), dependencies=[Depends(throttle_by_address)]
+    )
     app.add_api_route("/", lambda: FileResponse(STATIC / "index.html"), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))
     openapi.describe(app)

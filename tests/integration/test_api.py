@@ -115,6 +115,8 @@ def test_each_role_has_its_rights(site, client):
     ada, olu, vic = map(client, ["ada", "olu", "vic"])
     assert refusal(ask(vic, "offline", hosts=["wn001"], reason="x"), 403) == "Viewers can only read."
     assert "freeze" in refusal(ask(olu, "reboot", hosts=["wn001"], override_freeze=True), 403)
+    refusal(vic.get("/api/v1/hosts/wn001", params={"settings": "START"}), 403)
+    refusal(olu.get("/api/v1/doctor"), 403)
     assert "--addresses" in refusal(ask(olu, "start", addresses="<192.0.2.1:9618>"), 403)
 
     assert site.settled(ask(olu, "offline", hosts=["@room"], reason="x").json()["id"]).state == "succeeded"
@@ -231,6 +233,19 @@ def test_bad_requests_are_refused_with_the_cause(site, server, client):
     site.redis.kill()
     site.redis.wait()
     assert "Redis" in refusal(server.client().get("/healthz"), 503)
+
+
+def test_a_calendar_token_in_the_url_opens_the_feed(site, server, client):
+    site.configure(CONFIG + '[windows.night]\ncron = "0 22 * * sat"\ntimezone = "UTC"\nduration = "6h"\n')
+    secret, anyone = site.cli("token", "vic", "--calendar").stdout.strip(), server.client()
+    assert "SUMMARY:Maintenance: night" in anyone.get("/windows.ics", params={"token": secret}).text
+    assert client("vic").get("/windows.ics").is_success
+    refusal(anyone.get("/windows.ics", params={"token": tokens.issue(site.ledger, "ada", "root")}), 401)
+    span = {"from": "2030-01-01T00:00Z", "to": "2030-01-08T00:00Z"}
+    assert [each["name"] for each in client("vic").get("/api/v1/windows", params=span).json()["windows"]] == [
+        "night"
+    ]
+    assert secret not in "".join(server.log)
 
 
 def test_with_several_pools_a_request_names_one(site, client):

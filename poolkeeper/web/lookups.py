@@ -1,4 +1,4 @@
-"""Routes that read about pools, and about what can be asked of them."""
+"""Routes that the server answers from the config and the ledger."""
 
 from itertools import islice
 from typing import Annotated, Any
@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from msgspec import Struct
 
 from poolkeeper.config import Role
-from poolkeeper.desk import status, views
+from poolkeeper.desk import views
 from poolkeeper.engine.workflow import WORKFLOWS
 from poolkeeper.web.answers import answer
 from poolkeeper.web.openapi import arguments_schema, documented
@@ -51,21 +51,6 @@ def workflows() -> Response:
     return answer(
         Workflows([WorkflowView(w.name, w.summary, arguments_schema(w)) for w in WORKFLOWS.values()])
     )
-
-
-@router.get("/hosts", **documented(status.Status))
-def host_states(
-    site: TheSite,
-    desk: TheDesk,
-    hosts: Annotated[list[str], Query(default_factory=list)],
-    constraint: str | None = None,
-) -> Response:
-    """Show each host's state, jobs and holds."""
-
-    def ask() -> status.Status:
-        return desk.ask(status.status, hosts, constraint)
-
-    return answer(ask() if hosts or constraint else site.statuses[desk.ledger.pool].get(ask))
 
 
 @router.get("/hosts/{host}/history", **documented(Events))

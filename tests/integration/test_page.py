@@ -1,0 +1,195 @@
+"""The page, in Chromium."""
+
+import re
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from playwright.sync_api import expect
+
+from poolkeeper.desk import tokens
+from poolkeeper.desk.rights import Caller
+from poolkeeper.engine.workflow import WORKFLOWS
+from sandbox.serving import PATIENCE, Served, chromium, request_from_page
+
+CONFIG = """
+[people]
+ada = {role = "admin"}
+olu = {role = "operator"}
+vic = {role = "viewer"}
+[windows.patch-night]
+cron = "0 22 * * sat"
+timezone = "UTC"
+duration = "6h"
+"""
+HOSTILE = "<script>document.title='x'</script><img src=x onerror=alert(1)> $(X) <!channel>"
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def site(new_site, request):
+    return new_site(getattr(request, "param", 3), config=CONFIG)
+
+
+@pytest.fixture
+def server(site):
+    with Served(site.spawn("serve", "--port", "0")) as served:
+        yield served
+
+
+@pytest.fixture
+def open_as(browser, site, server):
+    """Whatever a test does, the page must raise no error and load nothing from elsewhere."""
+    pages, errors, urls = [], [], []
+
+    def sign_in(person, **settings):
+        pages.append(page := browser.new_page(**settings))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda request: urls.append(request.url))
+        return server.sign_in(page, tokens.issue(site.ledger, person, "root"))
+
+    yield sign_in
+    for page in pages:
+        page.close()
+    assert errors == []
+    assert all(url.startswith(server.url) and "pk_" not in url for url in urls)
+
+
+def tile(page, host):
+    return page.locator(f"[id='host-{host}.sim.test']")
+
+
+def test_a_request_is_previewed_approved_and_followed_live(site, open_as):
+    job = site.pool["wn002"].add_job(owner="<b>ana</b>")
+    olu, ada = open_as("olu"), open_as("ada")
+    expect(ada.get_by_role("region", name="Coming windows")).to_contain_text("patch-night")
+    request_from_page(olu, "reboot", "Ask for approval", Hosts="wn[001-002]", Reason=HOSTILE)
+    expect(olu.locator("#run")).to_contain_text("awaiting approval")
+    expect(olu.get_by_role("button", name="Approve")).to_have_count(0)
+
+    ada.get_by_role("link", name="Review").click()
+    expect(ada.locator("#run")).to_contain_text(HOSTILE)
+    expect(ada.locator("#run .plan")).to_contain_text("wn001,wn002")
+    ada.get_by_role("button", name="Approve").click()
+
+    expect(olu.get_by_role("row", name="wn002")).to_contain_text(re.compile("waiting.*<b>ana</b>"))
+    expect(tile(olu, "wn002")).to_have_class("draining")
+    tile(olu, "wn002").click()
+    expect(olu.locator("#host")).to_contain_text(HOSTILE)
+    expect(olu.locator("body img, body script")).to_have_count(1)  # The logo.
+
+    site.pool["wn002"].end_job(job)
+    expect(olu.locator("#run .heading")).to_contain_text("succeeded")
+    expect(tile(olu, "wn002")).to_have_class("online")
+    assert sorted(site.pool.hosts_that("rebooted")) == ["wn001", "wn002"]
+
+
+def test_every_workflow_has_a_form_and_an_edit_withdraws_the_preview(site, open_as):
+    page = open_as("ada")
+    page.get_by_role("button", name="New request").click()
+    dialog = page.get_by_role("dialog")
+    for name, workflow in WORKFLOWS.items():
+        dialog.get_by_label("Workflow").select_option(name)
+        expect(dialog.locator("#fields label")).to_have_count(len(workflow.options))
+
+    dialog.get_by_label("Workflow").select_option("reboot")
+    hosts, start = dialog.get_by_label("Hosts", exact=True), dialog.get_by_role("button", name="Start")
+    hosts.fill("wn0001")
+    hosts.press("Enter")
+    expect(dialog.get_by_role("alert")).to_contain_text("Did you mean wn001?")
+    hosts.fill("wn001")
+    hosts.press("Enter")
+    expect(start).to_be_visible()
+    hosts.fill("all")
+    expect(start).to_be_hidden()
+    assert list(site.ledger.runs()) == []
+
+
+def test_a_host_is_taken_offline_by_keyboard_alone_at_a_phones_width(site, open_as):
+    page = open_as("olu", viewport={"width": 360, "height": 740})
+    expect(tile(page, "wn003")).to_be_visible()
+
+    def tab_to(selector):
+        for _ in range(30):
+            if page.locator(f"{selector}:focus").count():
+                return
+            page.keyboard.press("Tab")
+        pytest.fail(f"Tab never reaches {selector}")
+
+    tab_to("#grid")
+    page.keyboard.press("End")
+    page.keyboard.press("ArrowLeft")
+    tab_to("[name=ask]")
+    page.keyboard.press("Enter")
+    tab_to("[aria-describedby=help-reason]")
+    page.keyboard.type("x" * 200 + "\n")
+    expect(page.locator("#go")).to_be_visible()
+    tab_to("#go")
+    page.keyboard.press("Enter")
+    expect(page.locator("#run .heading")).to_contain_text("succeeded")
+    assert site.pool.hosts_that("closed") == ["wn002"]
+    assert page.evaluate("() => document.documentElement.scrollWidth") == 360
+
+
+def test_a_viewer_is_offered_nothing_and_is_signed_out_with_the_token(site, open_as):
+    site.submit("reboot wn001", Caller("olu", "operator", "api"))
+    page = open_as("vic")
+    page.get_by_role("link", name="View").click()
+    expect(page.locator("#run")).to_contain_text("awaiting approval")
+    expect(page.get_by_role("button", name=re.compile("New request|Approve|Deny|Cancel"))).to_have_count(0)
+
+    tokens.revoke(site.ledger, "vic", "root")
+    page.get_by_label("Token").fill("pk_wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("needs a valid token")
+    assert "wn001" not in page.content()
+
+
+def test_another_sites_page_can_do_nothing_in_a_signed_in_browser(site, server, open_as, tmp_path):
+    number = site.submit("reboot wn001", Caller("olu", "operator", "api"))
+    approve = f"{server.url}/api/v1/runs/{number}/approve"
+    (tmp_path / "index.html").write_text(
+        f'<form method="post" action="{approve}"><button>Win</button></form>'
+    )
+    page = open_as("ada")
+
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as other:
+        threading.Thread(target=other.serve_forever, daemon=True).start()
+        with page.expect_popup() as opened:
+            page.evaluate("url => { open(url) }", f"http://127.0.0.1:{other.server_port}")
+        with opened.value.expect_response(approve) as answer:
+            opened.value.get_by_role("button").click()
+        opened.value.close()
+        other.shutdown()
+    assert answer.value.status == 401
+    assert site.ledger.run(number).state == "awaiting-approval"
+
+    anyone = server.client()
+    asks = {"Origin": "http://other.test", "Access-Control-Request-Method": "POST"}
+    assert "access-control-allow-origin" not in anyone.options(approve, headers=asks).headers
+    assert "frame-ancestors 'none'" in anyone.get("/").headers["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize("site", [10_000], indirect=True)
+def test_one_of_ten_thousand_hosts_can_be_found(site, open_as):
+    number = site.run("offline wn[05001-05200] --reason 'rack 7'").id
+    page = open_as("ada")
+    tiles = page.locator("#grid > *")
+    expect(tiles).to_have_count(10_002)
+    page.locator(".chip.offline").click()
+    expect(tiles).to_have_count(200)
+    page.locator("#find").fill("wn05123")
+    tiles.click()
+    expect(page.locator("#host")).to_contain_text("rack 7")
+    page.locator(f"[name=run-{number}]").click()
+    expect(page.locator("#run tr")).to_contain_text("wn[05001-05200]")
