@@ -21,6 +21,7 @@ from poolkeeper.engine.runner import run_step
 from poolkeeper.engine.step import STEPS
 
 TASKS_AT_ONCE = 24
+ANY_STEP = "Step"  # Carries a step that was not known at start-up, which Celery would otherwise drop.
 
 log = structlog.get_logger()
 
@@ -83,7 +84,7 @@ def make_app(pool: Pool, url: str) -> Celery:
             "socket_connect_timeout": SOCKET_TIMEOUT,
         },
     )
-    for step in STEPS:
+    for step in [*STEPS, ANY_STEP]:
         app.register_task(type(step, (StepTask,), {"name": task_name(step), "pool": pool})())
     return app
 
@@ -100,9 +101,10 @@ def broker_url(url: str) -> str:
 
 
 def publish(app: Any, ticket: Ticket, plan: Plan) -> None:
-    steps = plan.stages[ticket.stage].steps
+    names = [task_name(step["step"]) for step in plan.stages[ticket.stage].steps]
+    tasks = [name if name in app.tasks else task_name(ANY_STEP) for name in names]
     links = [
-        app.signature(task_name(steps[index]["step"]), (ticket.id, index), immutable=True)
+        app.signature(tasks[index], (ticket.id, index), immutable=True)
         for index in range(ticket.step, ticket.end)
     ]
     try:

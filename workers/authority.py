@@ -29,9 +29,8 @@ def ask_masters(pool: Pool, machines: dict[str, Machine]) -> Trouble | None:
             return trouble
         return None
 
-    masters = sorted(
-        (m for m in machines.values() if m.address and not m.glidein), key=lambda m: not m.central
-    )
+    ours = (m for m in machines.values() if m.address and not (m.glidein or m.removed))
+    masters = sorted(ours, key=lambda m: not m.central)
     if masters and ask(masters[0]) is None:
         return None
     troubles = pool.each(ask, masters[:MOST_ASKED])

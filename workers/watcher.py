@@ -43,7 +43,8 @@ class Watcher:
         drifted = self.poll(held, marks) if held or now - self.polled > QUIET_POLL else []
         applied = self.ledger.applied()
         behind = [host for host, each in marks.items() if each.serial != applied.get(host, 0)]
-        for host in {*behind, *drifted, *self.due_for_audit(held, now)} - self.visiting:
+        with_files = [host for host, each in marks.items() if each.holds or each.quiet]
+        for host in {*behind, *drifted, *self.due_for_audit(with_files, now)} - self.visiting:
             settled = abs(time.time() - marks[host].serial / 1000) > HEAD_START
             if settled and now >= self.back_off.get(host, (0, 0))[0]:
                 self.visiting.add(host)
@@ -75,8 +76,8 @@ class Watcher:
             if host in marks and load.stamp != marks[host].stamp(jobs)
         ]
 
-    def due_for_audit(self, held: list[str], now: float) -> list[str]:
-        oldest = min(held, key=lambda host: self.visited.setdefault(host, now), default=None)
+    def due_for_audit(self, hosts: list[str], now: float) -> list[str]:
+        oldest = min(hosts, key=lambda host: self.visited.setdefault(host, now), default=None)
         if oldest is None or now - self.audited < AUDIT_PER_HOST or now - self.visited[oldest] < AUDIT:
             return []
         self.audited = self.visited[oldest] = now

@@ -263,6 +263,12 @@ class Ledger:
             yield from (decode(e["event"], type=Event) for _, e in page if mentioning in e["event"])
             end = f"({page[-1][0]}"
 
+    def events_in_order(self) -> Iterator[Event]:
+        position = "0"
+        while page := self.events_after(position, wait=0):
+            yield from (event for _, event in page)
+            position = page[-1][0]
+
     def trim(self, before: float) -> None:
         """Forget the events from before then, and this pool's runs that had ended and hold no host."""
         self.redis.xtrim(key("events"), minid=max(0, int(before * 1000)), approximate=False)

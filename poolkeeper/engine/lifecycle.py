@@ -39,7 +39,7 @@ def advance(progress: Progress, scene: Scene, permit: Permit) -> None:
 def reason_to_stop(progress: Progress) -> str:
     if not (failed := progress.in_state("failed")):
         return ""
-    plan, names = progress.plan, folded(lane.host for lane in failed)
+    plan, names = progress.plan, folded(sorted(lane.host for lane in failed))
     unfinished = [lane for lane in progress.lanes.values() if lane.open]
     current = min((lane.stage for lane in unfinished), default=len(plan.stages))
     ordinary = [lane for lane in failed if not progress.stage_of(lane).vital and lane.host not in plan.vital]
@@ -115,7 +115,7 @@ def end(progress: Progress) -> None:
     hooks = [lane.host for lane in progress.in_state("failed")]
     run.phase, run.ended, run.has_turn = "work", time.time(), False
     progress.lanes = work_lanes(progress)
-    not_done = [lane.host for lane in progress.lanes.values() if lane.state != "done"]
+    not_done = sorted(lane.host for lane in progress.lanes.values() if lane.state != "done")
     report = leftovers(progress)
     if hooks:
         report.append(f"The site's command for afterwards failed on {folded(hooks)}.")

@@ -15,7 +15,6 @@ from poolkeeper.engine.term import Term
 from poolkeeper.engine.transaction import encode
 
 BATCH = 250
-REOPENING_COUNTS_FOR = 20  # A dead host never reopens, and must not keep its place for good.
 
 
 class Progress:
@@ -52,9 +51,12 @@ class Progress:
 
     @property
     def engaged(self) -> bool:
-        """Whether it has its turn, and hosts in hand."""
+        """Whether it has its turn, and hosts in hand. A pool that was turned off is kept to the end."""
+        whole_pool = self.run.scope == "pool"
         return self.run.has_turn and any(
-            (lane.open and (lane.held or lane.placed or lane.disturbed)) or lane.state == "active"
+            (lane.open and (lane.held or lane.placed))
+            or (lane.disturbed and (lane.open or whole_pool))
+            or lane.state == "active"
             for lane in self.lanes.values()
         )
 
@@ -81,9 +83,9 @@ class Progress:
     def release(self, lanes: Iterable[Lane]) -> None:
         """Drop the run's holds, but not from hosts that it has disturbed. The loop then reopens them."""
         freed = [lane for lane in lanes if lane.host != POOL and lane.held and not lane.disturbed]
-        number, until = self.run.id, time.time() + REOPENING_COUNTS_FOR
+        number, now = self.run.id, time.time()
         marks = self.amend([lane.host for lane in freed], lambda _, marks: marks.release_run(number))
-        self.change.put_reopening({host: Reopening(number, marks[host].serial, until) for host in marks})
+        self.change.put_reopening({host: Reopening(number, marks[host].serial, now) for host in marks})
         for lane in freed:
             self.edit(lane).held = False
 

@@ -107,8 +107,9 @@ class Lane(Struct, omit_defaults=True):
     def forgive_delay(self, now: float) -> None:
         """Time in which nobody looked, in a pause or an outage, does not count against the host."""
         late = max(0, now - self.due) if self.due else 0
-        self.since = self.since + late if self.since else now
-        self.faulting_since += late if self.faulting_since else 0
+        # Nor does a clock that was stepped back lend it time.
+        self.since = min(now, self.since + late) if self.since else now
+        self.faulting_since = min(now, self.faulting_since + late) if self.faulting_since else 0
         self.due = 0
 
     def activate(self, acting: bool) -> None:
@@ -130,11 +131,11 @@ class Lane(Struct, omit_defaults=True):
 
 
 class Reopening(Struct):
-    """A host that a run has given back. It counts as out until its gate is gone, but not past `until`."""
+    """A host that a run has given back. It counts as out until its gate is gone, within reason."""
 
     run: int
     serial: int
-    until: float
+    since: float
 
 
 class Ticket(Struct, omit_defaults=True):

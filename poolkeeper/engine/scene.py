@@ -6,6 +6,8 @@ from poolkeeper.engine.admission import Outlook
 from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.progress import Progress
 
+REOPENING_COUNTS_FOR = 30  # A dead host never reopens, and must not keep its place for good.
+
 
 class Scene:
     """Each of these maps hosts to the rolling run that has them.
@@ -58,7 +60,7 @@ class Scene:
         reopening, change = ledger.reopening(), ledger.change()
         applied = ledger.applied(reopening)
         for host, each in reopening.items():
-            if applied.get(host, 0) < each.serial and self.now < each.until:
+            if applied.get(host, 0) < each.serial and abs(self.now - each.since) < REOPENING_COUNTS_FOR:
                 self.out[host] = each.run
             else:
                 change.drop_reopening(host)

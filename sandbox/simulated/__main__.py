@@ -1,6 +1,7 @@
 """poolkeeper's own command line, `worker` included, on the simulated pool at $SIMULATED_POOL."""
 
 import os
+import signal
 import socket
 from pathlib import Path
 from unittest.mock import patch
@@ -11,6 +12,7 @@ from poolkeeper.engine.pool import Pool
 from sandbox.simulated.clients import connected
 from sandbox.simulated.wire import Wire
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell would have it ignored.
 wire = Wire(Path(os.environ["SIMULATED_POOL"]), os.environ.get("SIMULATED_IDENTITY", "admin@sim.test"))
 machine = os.environ.get("SIMULATED_MACHINE", "admin.sim.test")
 with (

@@ -14,9 +14,13 @@ from sandbox.simulated.host import SimulatedHost
 from sandbox.simulated.pool import SimulatedPool
 
 
+class Silence(Unreachable):
+    """The caller learns this only at its deadline."""
+
+
 class Answers:
-    def __init__(self, pool: SimulatedPool, identity: str) -> None:
-        self.pool, self.identity = pool, identity
+    def __init__(self, pool: SimulatedPool, identity: str, process: int) -> None:
+        self.pool, self.identity, self.process = pool, identity, process
 
     def __call__(self, name: str, *arguments: Any) -> Any:
         with self.pool.lock:
@@ -24,10 +28,16 @@ class Answers:
             self.pool.calls[name] = self.pool.calls.get(name, 0) + 1
             if not hasattr(self, name):
                 raise Failure(f"the simulated pool does not model {name}")
-            return getattr(self, name)(*arguments)
+            try:
+                return getattr(self, name)(*arguments)
+            finally:
+                if self.pool.on_call:
+                    self.pool.on_call(self.process, arguments)
 
     def _daemon_at(self, address: str) -> tuple[SimulatedHost, str]:
         host = self.pool.hosts.get(address[1:].partition(":")[0])
+        if host and host.frozen:
+            raise Silence("no answer")
         if host and host.master_up and not host.cut:
             if address == host.address:
                 return host, "MASTER"
@@ -40,13 +50,15 @@ class Answers:
         return host.denies or self.identity in self.pool.denied
 
     def _listed(self, machines: list[str] | None = None) -> list[SimulatedHost]:
-        if not self.pool.collector_is_on:
+        if not (self.pool.collector_is_on and self.pool.collector_answers):
             raise Unreachable("Failed to connect to the collector")
         hosts = self.pool.hosts
         return list(hosts.values()) if machines is None else [hosts[m] for m in machines if m in hosts]
 
     def _login(self, name: str) -> SimulatedHost:
         host = self.pool.hosts.get(name)
+        if host and host.frozen:
+            raise Silence("ssh: no answer")
         if not host or not host.up or host.cut or not host.ssh_works:
             raise Unreachable(f"ssh: connect to host {name} port 22: No route to host")
         return host
@@ -114,6 +126,10 @@ class Answers:
             return []
         hosts = self.pool.hosts.values() if machines is None else map(self.pool.hosts.get, machines)
         return [replace(job, schedd=schedd) for host in hosts if host for job in host.jobs.values()]
+
+    def drain_if_empty(self, address: str, reason: str) -> bool:
+        """Not modelled: the step then falls back to a reconfig."""
+        return False
 
     def vacate_job(self, job: Job) -> bool:
         if allowed := not self._is_denied_by(self._daemon_at(job.schedd)[0]):

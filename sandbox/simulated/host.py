@@ -22,6 +22,7 @@ class SimulatedHost:
     """Set these to arrange a test.
 
     cut: Nothing reaches it, though it goes on working.
+    frozen: As cut, but each call waits for its deadline.
     ssh_works, ignores_commands, denies: Faults of one route alone.
     config_error: On its disk. The next reconfig kills its daemons.
     failing: The commands that exit 1 here.
@@ -31,7 +32,7 @@ class SimulatedHost:
 
     def __init__(self, pool: "SimulatedPool", name: str, roles: list[str], shared_port: bool = True) -> None:
         self.pool, self.name, self.roles, self.shared_port = pool, name, roles, shared_port
-        self.cut = self.ignores_commands = self.denies = False
+        self.cut = self.frozen = self.ignores_commands = self.denies = False
         self.ssh_works = True
         self.config_error = ""
         self.failing: set[str] = set()

@@ -31,6 +31,9 @@ class SimulatedPool:
         self.central: list[SimulatedHost] = []
         self.masters: dict[str, Ad] = {}
         self.log: list[Happening] = []
+        self.listeners: list[Callable[[Happening], None]] = []
+        self.on_call: Callable[[int, tuple[object, ...]], None] | None = None  # Given the caller's process id.
+        self.collector_answers = True
         self.calls: dict[str, int] = {}
         self.denied: set[str] = set()  # Identities that lack ADMINISTRATOR.
         self._due: list[tuple[float, int, Callable[[], object]]] = []
@@ -76,7 +79,19 @@ class SimulatedPool:
                 heapq.heappop(self._due)[2]()
 
     def note(self, host: str, what: str, detail: str = "") -> None:
-        self.log.append(Happening(time.time(), host, what, detail))
+        self.log.append(happening := Happening(time.time(), host, what, detail))
+        for listener in list(self.listeners):
+            listener(happening)
+
+    def when(self, what: str, action: Callable[[], object], host: str = "") -> None:
+        """Act once, the moment that something next happens, before the call that caused it returns."""
+
+        def listen(happening: Happening) -> None:
+            if happening.what == what and happening.host.startswith(host):
+                self.listeners.remove(listen)
+                action()
+
+        self.listeners.append(listen)
 
     def hosts_that(self, what: str, detail: str | None = None) -> list[str]:
         """Short names, in order, once for each time: `hosts_that("ran", "install")`."""

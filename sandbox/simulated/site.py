@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import tempfile
 import tomllib
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +21,7 @@ from poolkeeper.desk import grammar
 from poolkeeper.desk.desk import Desk, make_request
 from poolkeeper.desk.rights import Caller
 from poolkeeper.engine.ledger import Ledger
-from poolkeeper.engine.records import Run
+from poolkeeper.engine.records import Lane, Request, Run
 from poolkeeper.service import REDIS_SETTINGS
 from sandbox.polling import until
 from sandbox.simulated.answers import Answers
@@ -36,6 +38,8 @@ DEFAULTS = {
 
 
 class Site:
+    program = "sandbox.simulated"
+
     def __init__(self, pool: SimulatedPool, config: str = "") -> None:
         # Not under $TMPDIR: it holds Unix sockets, whose paths end at 107 bytes.
         self.folder = Path(tempfile.mkdtemp(prefix="pk-", dir="/tmp"))
@@ -66,7 +70,7 @@ class Site:
         return self.server.pool
 
     def _ask(self, *call: Any) -> Any:
-        return Answers(self.pool, "admin@sim.test")(*call)
+        return Answers(self.pool, "admin@sim.test", os.getpid())(*call)
 
     def configure(self, config: str = "") -> None:
         """Write the config file afresh: the defaults, with this TOML laid over them."""
@@ -78,7 +82,7 @@ class Site:
         draft.write_text("".join(f"{name} = {toml(value)}\n" for name, value in document.items()))
         draft.replace(self.config_file)
 
-    def start_redis(self, *options: str) -> None:
+    def start_redis(self, *options: str, wait: bool = True) -> None:
         settings = REDIS_SETTINGS | {"dir": str(self.folder), "unixsocket": f"{self.folder}/redis.sock"}
         words = [word for name, value in settings.items() for word in (f"--{name}", value)]
         self.redis = self._start(["redis-server", *words, *options], "redis.log")
@@ -88,7 +92,8 @@ class Site:
                 return bool(self.ledger.redis.ping())
             return False
 
-        until(answers, PATIENCE, "Redis")
+        if wait:
+            until(answers, PATIENCE, "Redis")
 
     def start_worker(self, wait: bool = True, **simulated: str) -> subprocess.Popen[str]:
         """`identity` is who it is to HTCondor, and `machine` the host that it believes it runs on."""
@@ -119,7 +124,7 @@ class Site:
         return process
 
     def argv(self, *arguments: str) -> list[str]:
-        return [sys.executable, "-m", "sandbox.simulated", "--config", str(self.config_file), *arguments]
+        return [sys.executable, "-m", self.program, "--config", str(self.config_file), *arguments]
 
     def spawn(self, *arguments: str, **environment: str) -> subprocess.Popen[str]:
         return self._popen(self.argv(*arguments), subprocess.PIPE, environment)
@@ -136,9 +141,12 @@ class Site:
     def json(self, *arguments: str, status: int | None = 0) -> Any:
         return json.loads(self.cli(*arguments, "--json", status=status).stdout)
 
+    def request(self, line: str, caller: Caller = ADMIN) -> Request:
+        return make_request(*grammar.parse(shlex.split(line)), caller)
+
     def submit(self, line: str, caller: Caller = ADMIN) -> int:
         """A workflow in the command line's words, through the desk. Returns the run's number."""
-        request = make_request(*grammar.parse(shlex.split(line)), caller)
+        request = self.request(line, caller)
         return self.desk.submit(request, self.desk.preview(request), caller).id
 
     def command(self, verb: str, run: int, host: str | None = None) -> Run:
@@ -151,12 +159,24 @@ class Site:
     def run(self, line: str, caller: Caller = ADMIN) -> Run:
         return self.settled(self.submit(line, caller))
 
+    def lane(self, run: int, host: str) -> Lane:
+        name = self.pool[host].name
+        return self.ledger.lanes(run, hosts=[name]).get(name) or Lane(name)
+
+    def await_waiting(self, run: int, host: str, pattern: str) -> None:
+        until(lambda: re.search(pattern, self.lane(run, host).why), PATIENCE, f"{host} to wait for {pattern}")
+
+    def await_status(self, run: int, pattern: str) -> None:
+        until(
+            lambda: re.search(pattern, self.ledger.run(run).status), PATIENCE, f"run {run} to say {pattern}"
+        )
+
     def report(self, lines: int = 60) -> str:
         """For a failed test: the end of the workers' log, and where the runs stand."""
         log = self.folder / "worker.log"
         report = log.read_text(errors="replace").splitlines()[-lines:] if log.exists() else []
         with suppress(RedisError):
-            for run in self.ledger.runs():
+            for run in islice(self.ledger.runs(), 4):
                 report += map(str, [run, *list(self.ledger.lanes(run.id, run.phase).values())[:20]])
         return "\n".join(report)
 

@@ -1,17 +1,20 @@
 """Carries calls from workers to the process that owns the simulated pool, so that it outlives them."""
 
+import os
 import threading
+import time
 from collections import deque
 from contextlib import suppress
 from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
 from typing import Any
 
-from poolkeeper.errors import Trouble
-from sandbox.simulated.answers import Answers
+from poolkeeper.errors import Trouble, Unreachable
+from sandbox.simulated.answers import Answers, Silence
 from sandbox.simulated.pool import SimulatedPool
 
 TICK = 0.02
+DEADLINE = 2
 
 
 class Server:
@@ -39,9 +42,12 @@ class Server:
     def _answer(self, connection: Connection) -> None:
         with connection, suppress(EOFError, OSError):
             while True:
-                identity, call = connection.recv()
+                identity, process, call = connection.recv()
                 try:
-                    result = Answers(self.pool, identity)(*call)
+                    result = Answers(self.pool, identity, process)(*call)
+                except Silence as silence:
+                    time.sleep(DEADLINE)
+                    result = Unreachable(str(silence))
                 except Trouble as trouble:
                     result = trouble
                 connection.send(result)
@@ -57,7 +63,7 @@ class Wire:
             connection = self._idle.pop()
         except IndexError:
             connection = Client(self._path)
-        connection.send((self._identity, call))
+        connection.send((self._identity, os.getpid(), call))
         result = connection.recv()
         self._idle.append(connection)
         if isinstance(result, Trouble):

@@ -19,6 +19,7 @@ def new_site(request):
         site.cli("offline", "wn001", "--reason", "disk", status=0)    also site.json(...), site.spawn(...)
         site.run("reboot all --max-out 2")       through the desk, in this process; gives the settled Run
         site.submit(line), site.command("cancel", number), site.settled(number)
+        site.await_waiting(number, "wn001", pattern), site.await_status(number, pattern)
         site.desk, site.ledger, site.config      a Desk, its Ledger and its ConfigFile
         site.direct                              an engine Pool in this process, as a worker has
         site.configure(toml)                     rewrites site.config_file, which is in site.folder
@@ -31,6 +32,7 @@ def new_site(request):
         site.pool["wn002"].cut = True;  .power_off();  .failing.add("health");  .seconds["install"] = 2
         site.pool["wn001"].closed, .running, .build, .as_found
         site.pool.hosts_that("rebooted"), .hosts_that("evicted"), .most_at_once(), .log
+        site.pool.when("ran", site.workers[0].kill)      at that very moment, once
 
     Processes: site.redis, site.workers, site.start_redis(), site.start_worker().
     """

@@ -1,0 +1,22 @@
+"""The audit trail, for export."""
+
+import click
+
+from poolkeeper.cli.output import print_json
+from poolkeeper.cli.session import Session, pass_session
+from poolkeeper.desk.views import event_view
+from poolkeeper.values import Time
+
+
+@click.command()
+@click.option("--from", "start", type=Time.parse, metavar="TIME", help="Only events from this time on.")
+@click.option("--to", "end", type=Time.parse, metavar="TIME", help="Only events before this time.")
+@click.option("--run", type=int, metavar="RUN", help="Only this run's events.")
+@pass_session
+def audit(session: Session, start: Time | None, end: Time | None, run: int | None) -> None:
+    """Print every event as JSON Lines, oldest first."""
+    pool = session.chosen_pool and session.pool
+    for event in session.any_ledger.events_in_order():
+        in_span = (start is None or start <= event.time) and (end is None or event.time < end)
+        if in_span and pool in (None, event.pool) and run in (None, event.run):
+            print_json(event_view(event))
