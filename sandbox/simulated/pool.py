@@ -32,7 +32,9 @@ class SimulatedPool:
         self.masters: dict[str, Ad] = {}
         self.log: list[Happening] = []
         self.listeners: list[Callable[[Happening], None]] = []
-        self.on_call: Callable[[int, tuple[object, ...]], None] | None = None  # Given the caller's process id.
+        self.on_call: Callable[[int, tuple[object, ...]], None] | None = (
+            None  # Given the caller's process id.
+        )
         self.collector_answers = True
         self.calls: dict[str, int] = {}
         self.denied: set[str] = set()  # Identities that lack ADMINISTRATOR.

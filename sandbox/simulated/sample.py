@@ -4,6 +4,7 @@ Before raising the ledger's format, keep one more: python -m sandbox.simulated.s
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -44,8 +45,12 @@ def record(path: Path) -> None:
         site.pool.when("off", worker.kill)
         site.pool["wn001"].end_job(job)
         worker.wait()
-        lasting = (key for key in sorted(redis.keys("poolkeeper:*")) if redis.ttl(key) == -1)
-        path.write_text("".join(f"{json.dumps(c)}\n" for key in lasting for c in commands_to_make(redis, key)))
+        lasting = (
+            key for key in sorted(redis.keys("poolkeeper:*")) if not re.search(":(worker|loop|answer)", key)
+        )
+        path.write_text(
+            "".join(f"{json.dumps(c)}\n" for key in lasting for c in commands_to_make(redis, key))
+        )
 
 
 def restore(site: Site, path: Path) -> None:

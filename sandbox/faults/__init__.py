@@ -1,0 +1,1 @@
+"""Seeded faults against real Redis and real workers, judged from the pool's side."""

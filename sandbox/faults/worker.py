@@ -1,0 +1,30 @@
+"""A simulated pool's worker whose clock can be stepped, and which can run without one of its safeguards."""
+
+import os
+import runpy
+import signal
+import time
+from unittest.mock import patch
+
+CLOCK_AHEAD, CLOCK_BACK = signal.SIGRTMIN, signal.SIGRTMIN + 1
+STEP = 3600
+SAFEGUARDS = {
+    "markers": ("poolkeeper.steps.commands.marker", lambda host, name: f"{os.getpid()}-{name}"),
+    "sweeper": ("poolkeeper.engine.sweeper.Sweeper.sweep", lambda sweeper: None),
+    "limits": ("poolkeeper.engine.admission.within_limits", lambda hosts, out, limits: list(hosts)),
+}
+
+
+def main() -> None:
+    import time_machine
+
+    with time_machine.travel(time.time()) as clock:
+        signal.signal(CLOCK_AHEAD, lambda *_: clock.shift(STEP))
+        signal.signal(CLOCK_BACK, lambda *_: clock.shift(-STEP))
+        if without := os.environ.get("SIMULATED_WITHOUT"):
+            patch(*SAFEGUARDS[without]).start()
+        runpy.run_module("sandbox.simulated", run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,248 @@
+"""Pause, resume, cancel, retry and skip, and what stops a whole-pool run."""
+
+import time
+
+import pytest
+
+from sandbox import until
+from sandbox.simulated import NEW_BUILD, OLD_BUILD, SimulatedPool
+
+
+def all_as_found(site, but=()):
+    return all(host.as_found for name, host in site.pool.hosts.items() if name.partition(".")[0] not in but)
+
+
+@pytest.mark.parametrize("shared_port", [True, False])
+@pytest.mark.parametrize("install", ["install", "install --restart"])
+def test_upgrade_vacates_only_what_checkpoints_and_leaves_nothing_behind(new_site, shared_port, install):
+    site = new_site(SimulatedPool(3, shared_port), config=f'commands.install = "{install}"')
+    saving = site.pool["wn001"].add_job(sends_files_on_evict=True)
+    plain = site.pool["wn002"].add_job()
+    run = site.submit("upgrade")
+    site.await_waiting(run, "wn002", "1 job")
+    site.pool["wn002"].end_job(plain)
+
+    assert site.settled(run).state == "succeeded"
+    assert [each.detail for each in site.pool.log if each.what == "evicted"] == [saving.id]
+    assert all_as_found(site)
+    assert {host.build for host in site.pool.hosts.values()} == {NEW_BUILD}
+
+
+def test_a_paused_run_starts_nothing_until_it_is_resumed(site):
+    job = site.pool["wn001"].add_job()
+    run = site.submit("reboot wn001")
+    site.await_waiting(run, "wn001", "1 job")
+    site.cli("pause", str(run))
+    site.await_status(run, "^paused$")
+    site.pool["wn001"].end_job(job)
+    time.sleep(2)
+    assert not site.pool.hosts_that("rebooted")
+
+    site.cli("resume", str(run))
+    site.cli("watch", str(run))
+    assert site.pool.hosts_that("rebooted") == ["wn001"]
+
+
+def test_a_pause_does_not_use_up_a_hosts_patience(new_site):
+    site = new_site(config='timeouts.unreachable = "4s"')
+    host = site.pool["wn001"]
+    site.pool.when("closed", lambda: setattr(host, "cut", True))
+    run = site.submit("vacate wn001")
+    until(lambda: site.lane(run, "wn001").faults, 60, "a fault")
+    site.command("pause", run)
+    time.sleep(5)
+    faults = site.lane(run, "wn001").faults
+    site.command("resume", run)
+    until(lambda: site.lane(run, "wn001").faults > faults, 60, "another try")
+    host.cut = False
+
+    assert site.settled(run).state == "succeeded"
+
+
+def test_cancel_reopens_draining_hosts_and_finishes_the_one_in_mid_install(site):
+    site.pool["wn001"].seconds["install"] = 2
+    for name in ("wn002", "wn003"):
+        site.pool[name].add_job()
+    assert site.run("offline wn003 --reason disk").state == "succeeded"
+    run = site.submit("rolling-upgrade wn[001-003] --max-out 3")
+    until(lambda: site.pool.hosts_that("ran", "install"), 60, "the install")
+    site.command("cancel", run)
+
+    assert site.settled(run).state == "cancelled"
+    assert [host.build for host in site.pool.execute] == [NEW_BUILD, OLD_BUILD, OLD_BUILD]
+    assert all_as_found(site, but=["wn003"])
+    assert site.pool["wn003"].gates["STARTD"][site.ledger.site].reason == "disk (root)"
+    assert not site.pool.hosts_that("evicted")
+
+
+def test_cancel_in_mid_upgrade_removes_the_setting_from_a_host_when_it_returns(site):
+    lost = site.pool["wn002"]
+    lost.seconds["install"] = 1
+    site.pool.when("ran", lambda: setattr(lost, "cut", True), host="wn002")
+    run = site.submit("upgrade")
+    until(lambda: lost.cut, 60, "the install")
+    site.command("cancel", run)
+
+    assert "daemons off remains on wn002" in site.settled(run).status
+    assert all_as_found(site, but=["wn002"])
+    lost.cut = False
+    until(lambda: not lost.dropins[site.ledger.site].swap, 60, "the setting to go")
+    assert f"run {run}" in lost.dropins[site.ledger.site].gate.reason
+
+
+def test_a_failed_execute_host_is_left_off_and_named_until_a_retry(site):
+    site.pool["wn002"].failing.add("install")
+    report = site.cli("upgrade", "--yes", status=1).stdout
+    assert "Not done on wn002" in report
+    assert all_as_found(site, but=["wn002"])
+    assert not site.pool["wn002"].running
+
+    site.pool["wn002"].failing.clear()
+    site.cli("retry", "1")
+    site.cli("watch", "1")
+    assert all_as_found(site)
+    assert sorted(site.pool.hosts_that("ran", "install")) == ["ap", "cm", "wn001", "wn002", "wn002", "wn003"]
+
+
+def test_past_max_failed_the_run_stops_and_skip_lets_it_go_on(new_site):
+    site = new_site(4)
+    for name in ("wn002", "wn003"):
+        site.pool[name].failing.add("install")
+    run = site.run("upgrade --max-failed 1")
+    assert "more than --max-failed 1" in run.status
+    assert all(verb in run.status for verb in ("retry", "skip", "cancel"))
+    assert not site.pool.hosts_that("restarted")
+
+    site.command("skip", run.id, "wn002")
+    assert "Not done on wn002,wn003" in site.settled(run.id).status
+    assert all_as_found(site, but=["wn002", "wn003"])
+
+
+def test_no_other_host_is_installed_on_if_the_first_fails(site):
+    site.pool["wn001"].failing.add("install")
+    run = site.run("upgrade")
+    assert "the first host, wn001" in run.status
+    assert site.pool.hosts_that("ran", "install") == ["wn001"]
+
+    site.command("cancel", run.id)
+    assert "Left offline: wn001" in site.settled(run.id).status
+    assert all_as_found(site, but=["wn001"])
+
+
+def test_a_central_failure_stops_the_run_and_start_takes_over_ahead_of_the_queue(site):
+    site.pool["cm"].failing.add("install")
+    stopped = site.run("upgrade")
+    assert "Stopped: cm failed" in stopped.status
+    queued = site.submit("vacate wn001")
+    site.await_status(queued, f"behind run {stopped.id}, upgrade, which has stopped")
+
+    site.cli("start")
+    assert site.ledger.run(stopped.id).state == "cancelled"
+    assert site.ledger.run(queued).state == "succeeded"
+    assert all_as_found(site)
+
+
+def test_every_problem_is_reported_before_anything_is_touched(site):
+    site.pool["wn001"].denies = True
+    site.pool["wn002"].ssh_works = False
+    site.pool["wn003"].config_error = "line 3 is garbage"
+    report = site.cli("upgrade", "--yes", status=1).stdout
+
+    assert all(text in report for text in ("ALLOW_ADMINISTRATOR", "No route to host", "line 3 is garbage"))
+    assert not site.pool.hosts_that("closed")
+
+
+def test_a_host_that_was_dead_before_is_reported_and_one_that_dies_meanwhile_fails(new_site):
+    site = new_site(4)
+    site.pool["wn003"].power_off()
+    site.pool.forget("wn003")
+    site.pool.when("ran", site.pool["wn004"].power_off)
+    run = site.run("upgrade")
+
+    assert "Not done on wn003,wn004" in run.status
+    assert [site.lane(run.id, name).state for name in ("wn003", "wn004")] == ["absent", "failed"]
+    assert all_as_found(site, but=["wn003", "wn004"])
+
+
+def test_a_master_that_never_comes_back_is_named_and_keeps_its_address(new_site):
+    site = new_site(SimulatedPool(3, shared_port=False))
+    gone = site.pool["wn002"]
+    address = gone.address
+    site.pool.when("restarted", lambda: setattr(gone, "config_error", "garbage"), host="wn002")
+
+    assert "Not done on wn002" in site.run("upgrade").status
+    assert address in site.cli("addresses").stdout
+    assert address in site.direct.addresses_file.read_text()
+
+
+def test_the_ad_from_before_a_restart_does_not_count(site):
+    slow = site.pool["wn001"]
+    slow.seconds["advertise"] = 3600
+    run = site.submit("reboot wn001")
+    site.await_waiting(run, "wn001", "its master to register")
+    assert slow.name in site.pool.masters
+
+    slow.advertise()
+    assert site.settled(run).state == "succeeded"
+
+
+def test_a_command_to_forty_hosts_has_one_outcome_for_each(new_site):
+    site = new_site(40, config='timeouts.start = "2s"')
+    site.pool["wn007"].ignores_commands = True
+    site.pool["wn031"].cut = True
+    report = site.json("offline", "wn[001-040]", "--reason", "cooling", status=1)
+
+    failed = [host["name"] for host in report["hosts"] if host["state"] != "done"]
+    assert (len(report["hosts"]), failed) == (40, ["wn007.sim.test", "wn031.sim.test"])
+    assert [host.name for host in site.pool.execute if not host.closed] == failed
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_hooks_run_before_and_after_even_on_cancel(site, cancelled):
+    diary = site.folder / "diary"
+    site.configure(f"""
+        hooks.monitoring = {{ before = "echo silence >>{diary}", after = "echo restore >>{diary}" }}
+        hooks.puppet = {{ on = "hosts", before = "touch paused", after = "rm paused" }}
+    """)
+    host = site.pool["wn001"]
+    job = host.add_job()
+    run = site.submit("reboot wn001")
+    site.await_waiting(run, "wn001", "1 job")
+    assert (diary.read_text().split(), host.files) == (["silence"], {"paused"})
+
+    site.command("cancel", run) if cancelled else host.end_job(job)
+    assert site.settled(run).state == ("cancelled" if cancelled else "succeeded")
+    assert (diary.read_text().split(), host.files) == (["silence", "restore"], set())
+
+
+def test_conflicting_runs_wait_in_order_and_say_behind_whom(site):
+    job = site.pool["wn001"].add_job()
+    first = site.submit("reboot wn001")
+    site.await_waiting(first, "wn001", "1 job")
+    second, third = site.submit("upgrade"), site.submit("reboot wn002")
+    site.await_status(second, f"behind run {first}, reboot wn001")
+    site.await_status(third, f"behind run {second}, upgrade")
+    assert site.run("offline wn003 --reason disk").state == "succeeded"
+
+    site.pool["wn001"].end_job(job)
+    assert [site.settled(run).state for run in (first, second, third)] == ["succeeded"] * 3
+    assert [each.detail for each in site.pool.log if each.what == "ran"] == [
+        "reboot",
+        *["install"] * 5,
+        "reboot",
+    ]
+
+
+def test_a_retry_waits_for_the_run_that_has_the_pool(site):
+    site.pool["wn001"].failing.add("health")
+    old = site.run("reboot wn001").id
+    site.pool["wn001"].failing.clear()
+    job = site.pool["wn002"].add_job()
+    newer = site.submit("upgrade")
+    site.await_waiting(newer, "wn002", "1 job")
+
+    site.command("retry", old)
+    site.await_status(old, f"behind run {newer}")
+    site.pool["wn002"].end_job(job)
+    assert site.settled(old).ended > site.settled(newer).ended
+    assert all_as_found(site)
