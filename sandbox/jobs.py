@@ -244,7 +244,13 @@ def local(lab: Lab, **options: Unpack[Options]) -> Job:
     return _job(lab, "local", options, "universe = local")
 
 
-def dag(lab: Lab, nodes: Sequence[str] = "AB", pre_seconds: float = 1, **options: Unpack[Options]) -> Dag:
+def dag(
+    lab: Lab,
+    nodes: Sequence[str] = "AB",
+    pre_seconds: float = 1,
+    retries: int = 0,
+    **options: Unpack[Options],
+) -> Dag:
     """A chain of plain jobs, each after a PRE script."""
     graph = Dag(lab, nodes, options.get("access_point", "ap"))
     graph._write("pre", f"#!/bin/sh\necho $1 >>{graph.folder}/pre-runs\nsleep {pre_seconds}\n")
@@ -252,6 +258,7 @@ def dag(lab: Lab, nodes: Sequence[str] = "AB", pre_seconds: float = 1, **options
     for name, node in graph.nodes.items():
         node._describe(options)
         lines += [f"JOB {name} {node.folder}/submit", f"SCRIPT PRE {name} {graph.folder}/pre {name}"]
+        lines += [f"RETRY {name} {retries}"]
     lines += [f"PARENT {parent} CHILD {child}" for parent, child in pairwise(nodes)]
     graph._write("dag", "\n".join([*lines, "CONFIG dagman.config\n"]))
     graph._write("dagman.config", "DAGMAN_USER_LOG_SCAN_INTERVAL = 1\n")

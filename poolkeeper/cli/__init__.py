@@ -69,7 +69,13 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.option("--config", type=Path, metavar="FILE", help="The config file. [default: $POOLKEEPER_CONFIG]")
+@click.option(
+    "--config",
+    type=Path,
+    metavar="FILE",
+    is_eager=True,
+    help="The config file. [default: $POOLKEEPER_CONFIG]",
+)
 @click.option("--pool", metavar="NAME", help="The pool, if the config has several.")
 @click.version_option(package_name="poolkeeper")
 @click.pass_context

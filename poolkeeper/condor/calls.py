@@ -115,13 +115,13 @@ def matching(collectors: list[str], constraint: str) -> set[str]:
 def loads(collectors: list[str], site: str) -> dict[str, Load]:
     """One ad for each partitionable or static slot, so the cost follows hosts and not jobs."""
     stamps = [stamp_name(site), stamp_name("")]
-    projection = ["Machine", "State", "NumDynamicSlots", "TotalCpus", *stamps]
+    projection = ["Machine", "State", "NumDynamicSlots", "TotalCpus", "DrainReason", *stamps]
     found: dict[str, Load] = {}
     for ad in query(collectors, AdType.Startd, "DynamicSlot =!= true", projection):
         machine = value(ad, "Machine", "").lower()
         claims = value(ad, "NumDynamicSlots", 0) + (value(ad, "State", "") not in FREE_STATES)
         claims += found[machine].claims if machine in found else 0
-        stamp = value(ad, stamps[0], "") or value(ad, stamps[1], "")
+        stamp = drain_stamp(ad, site) or value(ad, stamps[0], "") or value(ad, stamps[1], "")
         found[machine] = Load(claims, value(ad, "TotalCpus", 1), stamp)
     return found
 
@@ -172,7 +172,7 @@ def startd(address: str, site: str) -> Startd:
         [address],
         AdType.Startd,
         "true",
-        [*projection, "Activity", "RetirementTimeRemaining", stamp_name(site)],
+        [*projection, "Activity", "RetirementTimeRemaining", "DrainReason", stamp_name(site)],
     )
     if not slots:
         raise Fault("its startd lists no slots")
@@ -190,16 +190,17 @@ def startd(address: str, site: str) -> Startd:
             )
             for ad in slots
         ],
+        drain=min(drain_stamp(ad, site) for ad in slots),
         stamp=min(value(ad, stamp_name(site), "") for ad in slots),
-        # A slot that is evicting or draining shows START as false, whatever the config says.
+        # A slot that is evicting or draining has no START: it takes nothing.
         gated=all(
-            ad.get("Start") is False or requires(str(ad.get("Start")), gate_name(site)) for ad in slots
+            ad.get("Start", False) is False or requires(str(ad.get("Start")), gate_name(site)) for ad in slots
         ),
     )
 
 
 def jobs(
-    schedd: str, machines: list[str] | None, limit: str, preemptable: str, vouch: str | None
+    schedd: str, machines: list[str] | None, limit: str, preemptable: str, vouch: str | None, downtime: float
 ) -> list[Job]:
     queue = htcondor2.Schedd(located(schedd))
     constraint = ON_A_HOST + " && " + one_of(MACHINE_OF_JOB, machines)
@@ -224,7 +225,7 @@ def jobs(
             preemptable=value(ad, preemptable, False),
             local=ad["JobUniverse"] in (SCHEDULER_UNIVERSE, LOCAL_UNIVERSE),
             dagman=ad["JobUniverse"] == SCHEDULER_UNIVERSE and value(ad, "Cmd", "").endswith("condor_dagman"),
-            has_lease=value(ad, "JobLeaseDuration", 0) > 0,
+            has_lease=value(ad, "JobLeaseDuration", 0) >= max(1, downtime),
         )
         for ad in queue.query(constraint, [*projection, "JobLeaseDuration", limit, preemptable])
     ]
@@ -243,6 +244,25 @@ def vacate_job(job: Job) -> bool:
     except htcondor2.HTCondorException:
         return False
     return bool(result and result["TotalSuccess"])
+
+
+def drain_stamp(ad: Any, site: str) -> str:
+    found = re.search(rf"\[{stamp_name(site)} (\w+)\]$", value(ad, "DrainReason", ""))
+    return found[1] if found else ""
+
+
+def drain_if_empty(address: str, reason: str) -> bool:
+    """A drain evicts at once, but the startd tests `check_expr` and begins in one go, so none can be hit."""
+    empty = 'State == "Unclaimed" || State == "Owner"'
+    try:
+        htcondor2.Startd(located(address)).drainJobs(check_expr=empty, start_expr="False", reason=reason)
+    except htcondor2.HTCondorException:
+        return False
+    return True
+
+
+def cancel_drain(address: str) -> None:
+    htcondor2.Startd(located(address)).cancelDrainJobs()
 
 
 def vacate_slot(address: str, slot: str) -> None:

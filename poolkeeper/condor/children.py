@@ -11,9 +11,8 @@ import socket
 import subprocess
 import sys
 import threading
-from collections import deque
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 from poolkeeper.errors import Failure, Trouble, Unreachable
 
@@ -21,31 +20,45 @@ MOST_AT_ONCE = 128
 START_UP = 30
 
 
+class Child(NamedTuple):
+    connection: Connection
+    peers: set[str]
+
+
 class Children:
     def __init__(self, environment: dict[str, str]) -> None:
         self._environment = environment
-        self._idle: deque[Connection] = deque()
+        self._idle: list[Child] = []
         self._places = threading.Semaphore(MOST_AT_ONCE)
-        self._forking = threading.Lock()
+        self._choosing, self._forking = threading.Lock(), threading.Lock()
         self._parent: subprocess.Popen[bytes] | None = None
 
     def call(self, deadline: float, name: str, *arguments: Any) -> Any:
+        address = arguments[0] if arguments and isinstance(arguments[0], str) else ""
         with self._places:
+            child = self._child_for(address.rpartition("?")[0].rpartition(":")[0])
             try:
-                child = self._idle.pop()
-            except IndexError:
-                child = self._fork()
-            try:
-                child.send((deadline, name, arguments))
-                if not child.poll(deadline + START_UP):
+                child.connection.send((deadline, name, arguments))
+                if not child.connection.poll(deadline + START_UP):
                     raise Unreachable("HTCondor's bindings do not load. Does this machine's name resolve?")
-                result = child.recv()
+                result = child.connection.recv()
             except (EOFError, OSError):
                 raise Unreachable(f"no answer in {deadline:g} s") from None
-            self._idle.append(child)
+            with self._choosing:
+                self._idle.append(child)
         if isinstance(result, Trouble):
             raise result
         return result
+
+    def _child_for(self, peer: str) -> Child:
+        """One that has a session with the host, if possible, and else the one that has the fewest."""
+        with self._choosing:
+            child = min(self._idle, key=lambda idle: (peer not in idle.peers, len(idle.peers)), default=None)
+            if child:
+                self._idle.remove(child)
+        child = child or Child(self._fork(), set())
+        child.peers.add(peer)
+        return child
 
     def _fork(self) -> Connection:
         with self._forking:

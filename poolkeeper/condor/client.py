@@ -68,11 +68,18 @@ class Condor:
         return report
 
     def jobs(self, schedd: str, machines: list[str] | None = None) -> list[Job]:
-        site = self._config.current().jobs
-        return list(self.query("jobs", schedd, machines, site.limit, site.preemptable, site.saves_state))
+        config = self._config.current()
+        attributes = config.jobs.limit, config.jobs.preemptable, config.jobs.saves_state
+        return list(self.query("jobs", schedd, machines, *attributes, float(config.rolling.downtime)))
 
     def vacate_job(self, job: Job) -> bool:
         return bool(self.query("vacate_job", job))
+
+    def drain_if_empty(self, startd: str, reason: str) -> bool:
+        return bool(self.call("drain_if_empty", startd, reason))
+
+    def cancel_drain(self, startd: str) -> None:
+        self.call("cancel_drain", startd)
 
     def vacate_slot(self, startd: str, slot: str) -> None:
         self.call("vacate_slot", startd, slot)

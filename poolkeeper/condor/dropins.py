@@ -47,7 +47,7 @@ class Gate(Struct, frozen=True):
         lines = [f"{name} = {value}" for name, value in attributes.items()]
         lines += [
             f"STARTD_ATTRS = $(STARTD_ATTRS) {' '.join(attributes)}",
-            f"START = ($(START)) && {gate_name(site)}",
+            f"START = ($(START:True)) && {gate_name(site)}",
             "START_LOCAL_UNIVERSE = False",
             "START_SCHEDULER_UNIVERSE = False",
         ]
@@ -102,13 +102,13 @@ class Quiet(Struct, frozen=True):
                 *lines,
                 f"{quiet_name(site)} = !{quiet}",
                 f"STARTD_ATTRS = $(STARTD_ATTRS) {quiet_name(site)}",
-                f"START = ($(START)) && {quiet_name(site)}",
-                f"WANT_SUSPEND = !{vacating} && ({quiet} || ($(WANT_SUSPEND)))",
-                f"SUSPEND = {quiet} || ($(SUSPEND))",
-                f"CONTINUE = !{quiet} && ($(CONTINUE))",
+                f"START = ($(START:True)) && {quiet_name(site)}",
+                f"WANT_SUSPEND = !{vacating} && ({quiet} || ($(WANT_SUSPEND:False)))",
+                f"SUSPEND = {quiet} || ($(SUSPEND:False))",
+                f"CONTINUE = !{quiet} && ($(CONTINUE:True))",
                 # A site's limit on suspension must not evict what is only suspended for the night.
-                f"PREEMPT = {vacating} || (!{quiet} && ($(PREEMPT)))",
-                f"MAXJOBRETIREMENTTIME = {vacating} ? 0 : ($(MAXJOBRETIREMENTTIME))",
+                f"PREEMPT = {vacating} || (!{quiet} && ($(PREEMPT:False)))",
+                f"MAXJOBRETIREMENTTIME = {vacating} ? 0 : ($(MAXJOBRETIREMENTTIME:0))",
             ]
         )
 
@@ -177,8 +177,7 @@ def only_on(host: str, text: str) -> str:
 POOLKEEPER_HERE = "$(FULL_HOSTNAME)" == "{host}" || "$(HOSTNAME)" == "@HOSTNAME@" ? 1 : 0
 if $INT(POOLKEEPER_HERE)
 {text}
-endif
-"""
+endif"""
 
 
 def quoted(text: str) -> str:
@@ -189,9 +188,21 @@ def quoted(text: str) -> str:
     return f"strcat({literals})" if len(pieces) > 1 else literals
 
 
+def evicts_when_closed(knob: str, value: str, site: str) -> bool:
+    """Whether a policy that evicts is made from START, by macro or by reference."""
+    evicting = re.search(r"(^|[._])(PREEMPT|KILL|SUSPEND|WANT_HOLD)$", knob)
+    return bool(
+        evicting and re.search(rf"\b(START|{gate_name(site)})\b", without_strings(value), re.IGNORECASE)
+    )
+
+
+def without_strings(expression: str) -> str:
+    return re.sub(r'"(\\.|[^"\\])*"', '""', expression)
+
+
 def requires(expression: str, attribute: str) -> bool:
     """Whether the expression can be true only if the attribute is: it is a term of the outermost &&."""
-    expression = re.sub(r'"(\\.|[^"\\])*"', '""', expression).strip()
+    expression = without_strings(expression).strip()
     depth, outline = 0, ""
     for character in expression:
         depth -= character in ")]}"

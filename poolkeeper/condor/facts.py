@@ -52,11 +52,20 @@ class Slot(Struct, frozen=True):
 
 
 class Startd(Struct, frozen=True):
-    """A startd's own account. `stamp` is the gate that it has loaded, and `gated` whether START obeys it."""
+    """A startd's own account.
+
+    `stamp` is the gate that it has loaded, and `gated` whether START obeys it. `drain` is the gate for
+    which poolkeeper drained it while it was empty, in place of a reconfig.
+    """
 
     slots: list[Slot]
     stamp: str = ""
     gated: bool = False
+    drain: str = ""
+
+    @property
+    def in_force(self) -> str:
+        return self.drain or self.stamp
 
     @property
     def claimed(self) -> list[Slot]:
@@ -89,7 +98,7 @@ class Job(Struct, frozen=True):
     preemptable: bool = False
     local: bool = False
     dagman: bool = False
-    has_lease: bool = True
+    has_lease: bool = True  # One long enough for its access point to restart in.
 
     @property
     def access_point(self) -> str:

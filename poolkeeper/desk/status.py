@@ -96,7 +96,7 @@ def look(host: Host) -> Seen | None:
     if not startds:
         return Seen(bool(running))
     jobs = sum(bool(slot.job) for startd in startds for slot in startd.claimed)
-    return Seen(True, Load(jobs, 0, min(startd.stamp if startd.gated else "" for startd in startds)))
+    return Seen(True, Load(jobs, 0, min(startd.in_force if startd.gated else "" for startd in startds)))
 
 
 def describe(host: Host, seen: Seen | None, jobs: list[Job]) -> HostStatus:

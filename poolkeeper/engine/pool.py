@@ -2,6 +2,7 @@
 
 import re
 import socket
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 from poolkeeper.condor.client import Condor
 from poolkeeper.condor.facts import Job
 from poolkeeper.config import Config, ConfigFile, PoolConfig, listed
-from poolkeeper.engine.ledger import Ledger
+from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.errors import Fault, Refused, Trouble
 from poolkeeper.hosts import addresses, selection
 from poolkeeper.hosts.machine import ADDRESS, HOST_NAME, Machine, in_domains
@@ -23,6 +24,7 @@ from poolkeeper.values import printable, read_text, some
 
 T = TypeVar("T")
 U = TypeVar("U")
+GLIDEINS_KEPT = 7 * 86400
 GLIDEINS = "glideins"
 """The group for glideins that do not advertise IS_GLIDEIN."""
 
@@ -34,6 +36,7 @@ class Inventory:
         self.machines = machines
         self.missing = set(machines)
         self.warnings: list[str] = []
+        self.glideins: set[str] | None = None  # Their masters' names, if the collector answers.
 
 
 class Pool:
@@ -102,16 +105,30 @@ class Pool:
             inventory.warnings.append(f"The hosts are those remembered, since {fault}.")
         self.assign_groups(inventory, matches)
         change = self.ledger.change()
-        # A glidein comes and goes, so it is not remembered.
+        # A glidein comes and goes, so only its name is remembered.
         change.put_machines(
             m for m in inventory.machines.values() if m != stored.get(m.name) and not m.glidein
         )
+        if inventory.glideins is not None:
+            inventory.glideins |= {name for name, each in inventory.machines.items() if each.glidein}
+            now, seen = time.time(), key(self.name, "glideins")
+            for name in inventory.glideins:
+                change.write("ZADD", seen, str(now), name)
+            if inventory.glideins:
+                change.write("ZREMRANGEBYSCORE", seen, "0", str(now - GLIDEINS_KEPT))
         change.commit()
         return inventory
 
+    def ended_glideins(self, inventory: Inventory) -> set[str]:
+        if inventory.glideins is None:
+            raise Refused("With the collector down, there is no telling which glideins have ended.")
+        seen = set(self.ledger.redis.zrange(key(self.name, "glideins"), 0, -1))
+        return seen - inventory.glideins - inventory.machines.keys()
+
     def _take_masters(self, inventory: Inventory, stored: dict[str, Machine]) -> None:
-        strangers = []
-        for ad in sorted(self.condor.ads("MASTER"), key=lambda ad: (not ad.glidein, ad.started)):
+        strangers, ads = [], self.condor.ads("MASTER")
+        inventory.glideins = {ad.name for ad in ads if ad.glidein}
+        for ad in sorted(ads, key=lambda ad: (not ad.glidein, ad.started)):
             known = inventory.machines.get(ad.machine)
             if ad.glidein and known and not known.glidein:
                 continue

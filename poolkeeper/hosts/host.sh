@@ -1,6 +1,6 @@
 # The functions that poolkeeper runs on a host. They travel on standard input: nothing is installed.
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
-boot_id=$(cat /proc/sys/kernel/random/boot_id)
+read -r boot_id </proc/sys/kernel/random/boot_id
 
 # survey DROPIN_FOLDER KNOB_PATTERN: facts, one a line, then the knobs as condor_config_val explains them.
 survey() {
@@ -18,17 +18,18 @@ master_address() {
 
 # is_newest NAME SERIAL: a slow or frozen worker must not undo a later one's change.
 is_newest() {
-  mkdir -p /run/poolkeeper && exec 8>>"/run/poolkeeper/$1" && flock 8 || exit
-  last=$(cat "/run/poolkeeper/$1")
-  [ "${last:-0}" -le "$2" ] && echo "$2" >"/run/poolkeeper/$1"
+  exec 8>>"/run/poolkeeper-$1" && flock 8 || exit
+  read -r last <"/run/poolkeeper-$1"
+  [ "${last:-0}" -le "$2" ] && echo "$2" >"/run/poolkeeper-$1"
 }
 
 # put FILE TEXT: whole or not at all. HTCondor skips names that start with a dot.
 put() {
   draft=${1%/*}/.${1##*/}
-  text=$(printf '%s' "$2" | sed "2s/@HOSTNAME@/$(uname -n | cut -d. -f1)/")
-  [ "$text" != "$(cat "$1" 2>/dev/null)" ] || return 0
-  (umask 022 && mkdir -p "${1%/*}") # A new host is closed before HTCondor is installed.
+  name=$(uname -n)
+  text=${2%%@HOSTNAME@*}${name%%.*}${2#*@HOSTNAME@}
+  [ ! -e "$1" ] || [ "$text" != "$(cat "$1")" ] || return 0
+  [ -d "${1%/*}" ] || (umask 022 && mkdir -p "${1%/*}") # A new host is closed before HTCondor is installed.
   if printf '%s\n' "$text" >"$draft" && chmod 644 "$draft" && sync "$draft" && mv "$draft" "$1"; then
     echo "changed $1"
   else

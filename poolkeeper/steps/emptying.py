@@ -20,7 +20,7 @@ VACATE_AGAIN = 900  # Longer than the stock MachineMaxVacateTime.
 def closed_startds(host: Host) -> dict[str, Startd]:
     require_hold(host)
     startds = host.startds()
-    if not all(startd.stamp and startd.gated for startd in startds.values()):
+    if not all(startd.in_force and startd.gated for startd in startds.values()):
         raise Again("its gate was open")
     return startds
 

@@ -9,9 +9,8 @@ from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Hold, Marks
 from poolkeeper.engine.step import Again, Done, Needed, Step, Verdict
 from poolkeeper.errors import Failure, Fault
-from poolkeeper.values import some
+from poolkeeper.values import printable, some
 
-EVICTING_KNOBS = re.compile(r"(PREEMPT|KILL|SUSPEND|WANT_HOLD)$")
 PERSONS_PATIENCE = 10
 
 
@@ -33,13 +32,11 @@ class Gated(Step, frozen=True):
             host.put_dropins()
             if host.marks.holds:
                 require_gate_on_disk(host)
-        for address in self.behind(host).values():
-            if host.by_ssh:
-                host.require_sound_config()
+        for daemon, address in self.behind(host).items():
+            if "STARTD" in daemon:
+                update_startd(host, address)
             else:
-                set_remotely(host, address)
-            # Never to the master, which would restart on finding a new binary and evict every job.
-            host.condor.send(address, Command.RECONFIG)
+                reconfigure(host, address)
 
     def behind(self, host: Host) -> dict[str, str]:
         """The addresses of the running daemons that have not loaded the gate that they should have."""
@@ -47,7 +44,7 @@ class Gated(Step, frozen=True):
         for daemon, state in host.running().items():
             if "STARTD" in daemon:
                 startd = host.condor.startd(state.address, host.site)
-                if startd.stamp != wanted:
+                if startd.in_force != wanted:
                     behind[daemon] = state.address
                 elif wanted and not startd.gated:
                     raise Failure(
@@ -58,6 +55,29 @@ class Gated(Step, frozen=True):
                 if loaded.strip('"') != wanted:
                     behind[daemon] = state.address
         return behind
+
+
+def update_startd(host: Host, address: str) -> None:
+    gate, startd = host.marks.gate(host.config.jobs), host.condor.startd(address, host.site)
+    # A reconfig costs a startd as much as a start does. An empty one that is about to stop can do without.
+    if gate and gate.stops_queue and host.by_ssh and not (startd.in_force or startd.claimed):
+        reason = f"{printable(gate.reason)} [{stamp_name(host.site)} {gate.stamp}]"
+        if host.condor.drain_if_empty(address, reason):
+            return
+    wanted = gate.stamp if gate else ""
+    if startd.stamp != wanted:
+        if not host.by_ssh:
+            set_remotely(host, address)
+        reconfigure(host, address)
+    if startd.drain and host.condor.startd(address, host.site).stamp == wanted:
+        host.condor.cancel_drain(address)
+
+
+def reconfigure(host: Host, daemon: str) -> None:
+    """Never the master, which would restart on finding a new binary and evict every job."""
+    if host.by_ssh:
+        host.require_sound_config()
+    host.condor.send(daemon, Command.RECONFIG)
 
 
 def require_gate_on_disk(host: Host) -> None:
@@ -71,13 +91,12 @@ def require_gate_on_disk(host: Host) -> None:
                 f"{folder}, or HTCondor does not read that folder. Write START = $(START) && ... there, "
                 "or change dropin_dir"
             )
-        if EVICTING_KNOBS.search(name) and gate in knob.value:
-            raise Failure(f"closing it would evict jobs: {name} is made from START, at {knob.source}")
 
 
 def set_remotely(host: Host, startd: str) -> None:
     gate = host.marks.gate(host.config.jobs)
-    values = gate.attributes("") if gate else dict.fromkeys([gate_name(""), stamp_name(""), REASON], "")
+    # An empty value hides the snippet's own, so an open gate has to be said.
+    values = gate.attributes("") if gate else {gate_name(""): "True", stamp_name(""): "", REASON: ""}
     if gate_name("") not in host.condor.settings(startd, ["START"]).get("START", ""):
         raise Failure(
             "it is not prepared for remote configuration: install config/htcondor/remote-gate.config"

@@ -31,9 +31,9 @@ def test_holds_stack_disturb_no_job_and_survive_a_reboot(new_lab, keeper, monkey
     monkeypatch.setenv("SUDO_USER", "first")
     k("offline", "wn001", "--reason", "bad disk")
     # Jobs whose claims were activated before the gate closed may still be writing their start events.
-    until(lambda: state_of(k, "wn001")["running_jobs"] == 1, 30, "the short jobs to end")
+    until(lambda: state_of(k, "wn001")["ends"], 30, "the short jobs to end")
     starts, found = stream.starts, state_of(k, "wn001")
-    assert found["state"] == "draining" and found["ends"]
+    assert found["state"] == "draining" and found["running_jobs"] == 1
 
     k("offline", "wn001", "--reason", HOSTILE)
     (hold,) = state_of(k, "wn001")["holds"]
@@ -98,6 +98,7 @@ def test_offline_works_or_names_the_cause_and_kills_no_job(new_lab, keeper):
         lab.write("wn001", file, text)
         report = k("offline", "wn001", "--reason", "test", status=1).stdout
         assert state_of(k, "wn001")["state"] == "online"
+        assert "would evict" not in report or not our_files(lab)
         k("online", "wn001")
         lab.on("wn001", f"rm {file}")
         return report

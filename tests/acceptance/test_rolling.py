@@ -93,7 +93,7 @@ def test_a_rolling_upgrade_keeps_jobs_running_through_the_access_points_restart(
     before = running_daemons(lab)
     k("rolling-upgrade", "wn[001-002]", "--yes")
     leased, local = jobs.plain(lab).wait_running(), jobs.local(lab).wait_running()
-    fragile = jobs.plain(lab, extra="job_lease_duration = 0").wait_running()
+    fragile = jobs.plain(lab, extra="job_lease_duration = 300").wait_running()
 
     run = detached(k, "rolling-upgrade", "cm", "ap")
     wait_for_text(k, run, f"#{fragile.id} (alice)")

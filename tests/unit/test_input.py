@@ -1,0 +1,194 @@
+"""What people type and save: host lists, addresses files, the config, and values."""
+
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from poolkeeper import config
+from poolkeeper.errors import Refused
+from poolkeeper.hosts import addresses, selection
+from poolkeeper.hosts.machine import HOST_NAME, Machine, in_domains
+from poolkeeper.values import Duration, Share, Time, read_text
+
+KNOWN = {
+    machine.name: machine
+    for machine in [
+        *(Machine(f"wn{n:03}.a.org", groups=["rack"] * (n < 3)) for n in range(1, 41)),
+        Machine("twin.a.org"),
+        Machine("twin.b.org"),
+        Machine("pilot.a.org", glidein=True),
+    ]
+}
+MASTERS = [
+    "<192.0.2.7:9618?addrs=192.0.2.7-9618&alias=wn1.a.org&noUDP&sock=master_1_ab>",
+    "<[2001:db8::7]:9618?addrs=[2001-db8--7]-9618+192.0.2.8-9618&alias=wn2.a.org>",
+    "<192.0.2.9:41233?CCBID=192.0.2.1:9618%3faddrs%3d192.0.2.1-9618%26sock%3dcollector#17&PrivNet=a.org>",
+]
+
+
+def selected(*typed):
+    return [machine.name.partition(".")[0] for machine in selection.select(typed, KNOWN, ["rack", "none"])]
+
+
+def saved(tmp_path, text):
+    path = tmp_path / "file"
+    path.write_bytes(text.encode())
+    path.chmod(0o600)
+    return path
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "wn001\nwn002\n",
+        "\ufeffwn001\r\n\r\nwn002\r\n",
+        "# rack 1\nWN001.A.ORG.  # top\n\twn002 \n",
+        "wn001, wn002,",
+        '"wn001";"wn002"',
+        "wn[001, 002]",
+        "wn[001-002].a.org\nwn001",
+        "@rack",
+    ],
+)
+def test_a_hosts_file_reads_the_same_however_it_was_saved(tmp_path, text):
+    assert selected(*selection.from_file(read_text(saved(tmp_path, text)))) == ["wn001", "wn002"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("wm001", "Did you mean wn001"),
+        ("wn[1-2]", "no host named wn1"),
+        ("wn[001-", "not a range"),
+        ("wn[009-001]", "not a range"),
+        ("wn[1-999999999]", "more than 100000"),
+        ("r[1-999]n[1-999]", "more than 100000"),
+        ("twin", "twin.a.org, twin.b.org"),
+        ("@rak", "Did you mean @rack"),
+        ("@none", "matches no host"),
+        ("*", "no host named"),
+    ],
+)
+def test_a_selection_that_is_wrong_is_refused_with_its_cause(typed, cause):
+    """Scenario 17."""
+    with pytest.raises(Refused, match=cause):
+        selected(typed)
+
+
+def test_all_leaves_glideins_out():
+    assert len(selected("all")) == len(KNOWN) - 1 and "pilot" not in selected("all")
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.sets(st.sampled_from([name for name in KNOWN if name.startswith("wn")]), min_size=1))
+def test_hosts_as_they_are_shown_can_be_typed_back(names):
+    assert [machine.name for machine in selection.select([selection.folded(names)], KNOWN, [])] == sorted(
+        names
+    )
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.text("wn0123[]-,@ .", max_size=14))
+def test_no_stray_text_selects_the_whole_pool_or_crashes(text):
+    try:
+        assert len(selected(text)) < len(KNOWN) - 1
+    except Refused as refusal:
+        assert str(refusal)
+
+
+@pytest.mark.parametrize(
+    "name", ["-oProxyCommand=x.a.org", "a;b.a.org", "a b.a.org", "$(x).a.org", "a\n.a.org"]
+)
+def test_a_name_with_shell_or_ssh_syntax_is_no_host_name(name):
+    assert not HOST_NAME.fullmatch(name)
+
+
+def test_a_domain_is_matched_whole():
+    assert [in_domains(name, ["a.org"]) for name in ("x.y.a.org", "xa.org", "a.org.b.org", "localhost")] == [
+        True,
+        False,
+        False,
+        False,
+    ]
+
+
+@pytest.mark.parametrize("layout", ["{}\n", "\ufeff{}\r\n\r\n", "  {},\n", '# masters\n"{}"  # up\n'])
+@pytest.mark.parametrize("address", MASTERS)
+def test_an_addresses_file_reads_the_same_however_it_was_saved(tmp_path, layout, address):
+    assert [
+        entry.address for entry in addresses.parse(read_text(saved(tmp_path, layout.format(address))))
+    ] == [address]
+
+
+def test_the_addresses_file_keeps_hosts_and_daemons(tmp_path):
+    entries = [
+        addresses.Entry(address, f"wn{n}.a.org", daemons)
+        for n, (address, daemons) in enumerate(zip(MASTERS, [["SCHEDD", "STARTD"], [], None], strict=True))
+    ]
+    addresses.write(tmp_path / "file", entries)
+    assert addresses.parse(read_text(tmp_path / "file")) == entries
+
+
+def test_a_bad_address_is_refused_with_its_line():
+    with pytest.raises(Refused, match="Line 2"):
+        addresses.parse(f"{MASTERS[0]}\nundefined\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('\nstate_dri = "/x"', "line 2.*Did you mean state_dir"),
+        ('[pools.main]\ncolector = "cm"', "line 2.*Did you mean collector"),
+        ('[groups.a]\nssh = { usr = "ops" }', "Did you mean user"),
+        ('[timeouts]\nssh = "5 minutes"', "line 2.*not a duration"),
+        ("[commands\n", "line 1"),
+    ],
+)
+def test_a_mistake_in_the_config_is_named(tmp_path, text, cause):
+    with pytest.raises(Refused, match=cause):
+        config.load(saved(tmp_path, text))
+
+
+def test_groups_override_commands_and_ssh(tmp_path):
+    text = """\ufeffstate_dir = "state"\r
+        commands = { install = "dnf", health = "true" }\r
+        ssh = { user = "admin" }\r
+        groups.room = "wn[1-3]"\r
+        groups.debian = { constraint = "true", commands.install = "apt", ssh.sudo = true }\r
+    """
+    loaded = config.load(saved(tmp_path, text))
+    access = loaded.access(["room", "debian"])
+    assert loaded.state_dir == tmp_path / "state"
+    assert (access.commands, access.ssh.user, access.ssh.sudo) == (
+        {"install": "apt", "health": "true"},
+        "admin",
+        True,
+    )
+
+
+def test_a_config_that_others_can_write_is_refused(tmp_path):
+    path = saved(tmp_path, "")
+    path.chmod(0o666)
+    with pytest.raises(Refused, match="Others can write"):
+        config.load(path)
+
+
+def test_durations_and_shares():
+    assert [Duration.parse(text) for text in ("90s", "1h30m", "1.5d", "0")] == [90, 5400, 129600, 0]
+    assert [str(Duration(seconds)) for seconds in (0, 0.5, 600, 5400)] == ["0s", "0.5s", "10m", "90m"]
+    assert [Share.parse(text).of(31) for text in ("10%", "4", "100%", "0")] == [4, 4, 31, 0]
+    with pytest.raises(ValueError, match="not a duration"):
+        Duration.parse("10")
+
+
+@pytest.mark.parametrize("text", ["2027-03-28T02:30", "2027-10-31 02:30"])
+def test_a_time_with_no_zone_is_refused_when_the_clocks_change(monkeypatch, text):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        time.tzset()
+        with pytest.raises(ValueError, match="the clocks change"):
+            Time.parse(text)
+        assert Time.parse(f"{text}+01:00") - Time.parse(f"{text}+02:00") == 3600
+    time.tzset()
