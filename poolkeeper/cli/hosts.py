@@ -63,7 +63,8 @@ def remarks(host: reads.HostStatus) -> str:
     ends = (
         f"empty by {short_time(host.ends)}" if host.ends else "no declared end" * (host.state == "draining")
     )
-    return "; ".join(filter(None, [*holds, ends, host.problem]))
+    glidein = f"glidein, ends {short_time(host.glidein_ends)}" if host.glidein_ends else ""
+    return "; ".join(filter(None, [*holds, ends, glidein, host.problem]))
 
 
 @click.command()

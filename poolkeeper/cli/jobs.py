@@ -21,7 +21,7 @@ from poolkeeper.engine.queues import JobFilter
 @json_option
 @pass_session
 def jobs(
-    session: Session, named: tuple[str, ...], hosts: tuple[str, ...], as_json: bool, **only: Any
+    session: Session, /, named: tuple[str, ...], hosts: tuple[str, ...], as_json: bool, **only: Any
 ) -> None:
     """List the jobs of all access points, or those of some hosts."""
     found = session.desk.ask(reads.jobs, [*named, *hosts], JobFilter(**only))

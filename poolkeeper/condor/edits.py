@@ -8,6 +8,7 @@ from msgspec import Struct
 # A block of several lines, or a line with its continuations.
 STATEMENT = re.compile(r"[ \t]*[\w.]+[ \t]*@=(\w+)(?s:.*?)\n[ \t]*@\1\b.*\n|(?:.*\\[ \t\r]*\n)*.*\n")
 DEFINITION = re.compile(r"\s*([\w.]+)\s*@?=")
+HEADER_LINES = 3
 OPENING = "if $INT(POOLKEEPER_HERE)\n"
 
 
@@ -34,10 +35,11 @@ class Edit(Struct, frozen=True, omit_defaults=True):
         for name, value in self.values.items():
             new = name.upper(), 0, f"{name} = {value}\n"
             last = max((index for index, each in enumerate(kept) if each[0] == new[0]), default=None)
-            extends = f"$({new[0]})" in value.upper()
-            if last is not None and kept[last][1] == 0 and not extends:
+            if f"$({new[0]})" in value.upper():
+                kept += [new] * (last is None or kept[last] != new)
+            elif last is not None and kept[last][1] == 0:
                 kept[last] = new
-            elif new not in kept:
+            else:
                 kept.append(new)
         return "".join(text for _, _, text in kept)
 

@@ -16,14 +16,15 @@ class QueuedJob(Struct, frozen=True):
     owner: str
     state: JobState
     since: float
+    submitted: float
     host: str = ""
     command: str = ""
     hold_reason: str = ""
     needs_slot: bool = True
 
     @property
-    def full_id(self) -> str:
-        return f"{self.access_point}#{self.id}"
+    def cluster(self) -> str:
+        return self.id.partition(".")[0]
 
 
 class Prospect(Struct, frozen=True):

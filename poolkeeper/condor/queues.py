@@ -11,6 +11,7 @@ from poolkeeper.condor.calls import (
     FREE_STATES,
     GRID_UNIVERSE,
     LOCAL_UNIVERSE,
+    MACHINE_OF_JOB,
     SCHEDULER_UNIVERSE,
     located,
     one_of,
@@ -30,7 +31,7 @@ def constraint(
 ) -> str:
     """All of the conditions that are given. With both `ids` and `hosts`, either will do."""
     named = [with_id(each) for each in ids or ()]
-    named += [one_of('regexps("[^@]*$", RemoteHost, "\\\\0")', hosts)] if hosts else []
+    named += [one_of(MACHINE_OF_JOB, hosts)] if hosts else []
     terms = [f"({' || '.join(named) or 'false'})"] if ids is not None else []
     terms += [f"Owner == {classad2.quote(owner)}"] if owner is not None else []
     terms += [f"JobStatus == {STATES.index(state) + 1}"] if state else []
@@ -49,7 +50,7 @@ def answers(schedd: str) -> None:
 
 def listing(schedd: str, name: str, wanted: str, most: int) -> list[QueuedJob]:
     projection = ["ClusterId", "ProcId", "Owner", "JobStatus", "EnteredCurrentStatus", "RemoteHost"]
-    projection += ["Cmd", "HoldReason", "JobUniverse"]
+    projection += ["Cmd", "HoldReason", "JobUniverse", "QDate"]
     ads = htcondor2.Schedd(located(schedd)).query(wanted, projection, limit=most)
     return [
         QueuedJob(
@@ -58,6 +59,7 @@ def listing(schedd: str, name: str, wanted: str, most: int) -> list[QueuedJob]:
             owner=value(ad, "Owner", ""),
             state=STATES[(value(ad, "JobStatus", 1) - 1) % len(STATES)],
             since=value(ad, "EnteredCurrentStatus", 0.0),
+            submitted=value(ad, "QDate", 0.0),
             host=value(ad, "RemoteHost", "").rpartition("@")[2].lower(),
             command=value(ad, "Cmd", "").rpartition("/")[2][:100],
             hold_reason=value(ad, "HoldReason", "")[:500],
@@ -80,7 +82,8 @@ def require_write_access(schedd: str) -> str:
 def remove(schedd: str, ids: list[str], reason: str) -> None:
     """The schedd's own counts are not to be trusted: look at the queue afterwards."""
     try:
-        htcondor2.Schedd(located(schedd)).act(htcondor2.JobAction.Remove, ids, reason)
+        # The bindings drop a reason that is not paired with a code.
+        htcondor2.Schedd(located(schedd)).act(htcondor2.JobAction.Remove, ids, (reason, None))
     except htcondor2.HTCondorException:
         answers(schedd)  # It also raises when it removes nothing.
 

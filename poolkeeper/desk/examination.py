@@ -17,7 +17,7 @@ from poolkeeper.hosts.settings import ConfigFiles, Disk
 from poolkeeper.hosts.shell import POLICY
 from poolkeeper.steps.gate import Gated, require_gate_on_disk
 from poolkeeper.steps.rescue import stranded_by
-from poolkeeper.steps.settings import AsOnDisk
+from poolkeeper.steps.settings import AsOnDisk, values_of
 from poolkeeper.values import span
 
 Level = Literal["problem", "warning"]
@@ -118,6 +118,11 @@ def leftover_files(host: Host) -> Iterator[Finding]:
 
 
 def gate_findings(host: Host) -> Iterator[Finding]:
+    if not host.by_ssh and "STARTD" in (running := host.running()):
+        start = values_of(host, running["STARTD"].address, ["START"])["START"]
+        if gate_name("") not in start:
+            fix = "Install config/htcondor/remote-gate.config there."
+            yield Finding("problem", "gate", "It is not prepared for remote configuration.", fix)
     try:
         behind = Gated().behind(host)
     except Failure as failure:

@@ -101,9 +101,10 @@ class Spread(Struct):
     shares: list[Share]
 
     def rows(self) -> list[tuple[str, ...]]:
-        return [("WHAT", "COUNT", "HOSTS", "VALUE")] + [
+        rows = (
             (each.name, str(len(each.hosts)), folded(each.hosts), shown(each.value)) for each in self.shares
-        ]
+        )
+        return [("WHAT", "COUNT", "HOSTS", "VALUE"), *rows]
 
 
 def shown(value: str | None) -> str:

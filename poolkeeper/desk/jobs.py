@@ -35,10 +35,11 @@ class JobList(Struct):
     warnings: list[str]
 
     def rows(self) -> list[tuple[str, ...]]:
-        return [("JOB", "OWNER", "STATE", "SINCE", "HOST", "COMMAND")] + [
+        rows = (
             (f"{j.access_point}#{j.id}", j.owner, j.state, j.since[:16].replace("T", " "), j.host, j.command)
             for j in self.jobs
-        ]
+        )
+        return [("JOB", "OWNER", "STATE", "SINCE", "HOST", "COMMAND"), *rows]
 
 
 class Explanation(Struct):

@@ -34,7 +34,14 @@ class Queue(Struct):
 
     schedd: Ad
     jobs: list[QueuedJob] = []
+    whole_clusters: set[str] = set()
     problem: str = ""
+
+    @property
+    def ids(self) -> list[str]:
+        """A cluster's own id takes in the jobs that it has yet to materialize."""
+        ids = (job.cluster if job.cluster in self.whole_clusters else job.id for job in self.jobs)
+        return list(dict.fromkeys(ids))
 
     @property
     def warning(self) -> str:
@@ -68,11 +75,13 @@ def queues(pool: Pool, typed: list[str], only: JobFilter) -> list[Queue]:
         chosen = (None, None) if whole else (own, elsewhere)
         wanted = pool.condor.call("queues.constraint", *chosen, only.owner, only.state, only.where)
         try:
-            return Queue(schedd, listing(pool, schedd, wanted))
+            jobs = listing(pool, schedd, wanted)
         except Refused:
             raise
         except Trouble as trouble:
             return Queue(schedd, problem=str(trouble))
+        clusters = {job.cluster for job in jobs if whole or job.cluster in own}
+        return Queue(schedd, jobs, clusters if only.state is None and only.where is None else set())
 
     return [queue for queue in pool.each(ask, schedds) if queue]
 
@@ -100,7 +109,7 @@ def require_unambiguous(typed: list[str], found: list[Queue]) -> None:
             candidates = [
                 f"{queue.schedd.name}#{word}"
                 for queue in found
-                if any(word in (job.id, job.id.partition(".")[0]) for job in queue.jobs)
+                if any(word in (job.id, job.cluster) for job in queue.jobs)
             ]
             if len(candidates) > 1:
                 raise Refused(f"{word} could be {some(candidates)}. Give one of those.")

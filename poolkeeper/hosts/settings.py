@@ -42,6 +42,7 @@ class Disk(Struct, frozen=True):
     binary_time: int
     sources: list[str]
     processes: list[str]
+    master_pid: int
     by_daemon: dict[str, dict[str, Setting]]
     error: str = ""
     untried: bool = False
@@ -98,6 +99,7 @@ def parse_disk(reply: str) -> Disk:
         binary_time=int("".join(facts["binary_time"]) or 0),
         sources=facts["source"],
         processes=facts["process"],
+        master_pid=int("".join(facts["master_pid"]) or 0),
         by_daemon={daemon: parse_settings(section) for daemon, section in sections.items()},
         error=(printable(complaint.strip()[-400:]) or "condor_config_val fails") if broken else "",
         untried=bool(facts["untried"]),

@@ -8,6 +8,7 @@ settings() {
   echo "binary_time $(stat -L -c %Y "$(condor_config_val -subsystem MASTER MASTER 2>/dev/null)" 2>/dev/null)"
   condor_config_val -config 2>/dev/null | sed -n 's/^\t/source /p'
   ps -e -o comm= | sed -n 's/^condor_/process /p' | sort -u
+  echo "master_pid $(pgrep -o -x condor_master)"
   for subsystem; do
     printf '\n#subsystem %s\n' "$subsystem"
     if ! condor_config_val -subsystem "$subsystem" -dump -verbose -info -expanded "$pattern" 2>&1; then

@@ -7,6 +7,7 @@ from poolkeeper.errors import Failure, Fault
 from poolkeeper.values import counted, some
 
 SILENCE = 10
+REMOVED = 3
 
 
 class AtSchedds(Step, frozen=True):
@@ -32,30 +33,37 @@ class Rescheduled(AtSchedds, frozen=True):
 class JobsRemoved(AtSchedds, frozen=True):
     """The selected jobs are removed."""
 
-    jobs: dict[str, list[str]]  # Ids, by their schedd's name.
+    jobs: dict[str, list[str]]  # Ids of jobs and of clusters, by their schedd's name.
 
     def apply(self, host: Host) -> None:
-        request = host.run.request
-        reason = f"poolkeeper run {host.run.id}, by {request.by}" + f": {request.reason}" * bool(
-            request.reason
-        )
         for name, address in self.schedds(host).items():
-            if not (ids := self.jobs.get(name)):
-                continue
-            identity = host.condor.call("queues.require_write_access", address)
-            host.condor.query("queues.remove", address, ids, reason)
-            denied = still_queued(host, name, address, ids)
-            if removed := len(ids) - len(denied):
-                host.remark(f"Removed {counted(removed, 'job')}.")
-            if denied:
-                raise Failure(
-                    f"its schedd denied the removal of {some(f'{job.id} ({job.owner})' for job in denied)}. "
-                    f"{identity} must be their owner, or have an account there and be in QUEUE_SUPER_USERS"
-                )
+            if self.jobs.get(name):
+                self.remove(host, name, address)
+
+    def remove(self, host: Host, name: str, address: str) -> None:
+        run, identity = host.run, host.condor.call("queues.require_write_access", address)
+        selected = alive(host, name, address, self.jobs[name])
+        # A run that waits is planned again, and nobody has seen these in a preview.
+        if late := {job.cluster for job in selected if job.submitted > run.created}:
+            host.remark(f"Left alone, as submitted after the request: {some(sorted(late))}.")
+        if not (ids := [each for each in self.jobs[name] if each.partition(".")[0] not in late]):
+            return
+        reason = ": ".join(
+            filter(None, [f"poolkeeper run {run.id}, by {run.request.by}", run.request.reason])
+        )
+        host.condor.query("queues.remove", address, ids, reason)
+        denied = alive(host, name, address, ids)
+        if removed := {job.id for job in selected if job.cluster not in late} - {job.id for job in denied}:
+            host.remark(f"Removed {counted(len(removed), 'job')}.")
+        if denied:
+            raise Failure(
+                f"its schedd denied the removal of {some(f'{job.id} ({job.owner})' for job in denied)}. "
+                f"{identity} must be their owner, or have an account there and be in QUEUE_SUPER_USERS"
+            )
 
 
-def still_queued(host: Host, name: str, address: str, ids: list[str]) -> list[QueuedJob]:
-    clusters, wanted = {job.partition(".")[0] for job in ids}, set(ids)
-    alive = f"member(ClusterId, {{{','.join(clusters)}}}) && !member(JobStatus, {{3, 4}})"
-    jobs: list[QueuedJob] = host.condor.query("queues.listing", address, name, alive, -1)
-    return [job for job in jobs if job.id in wanted]
+def alive(host: Host, name: str, address: str, ids: list[str]) -> list[QueuedJob]:
+    clusters, wanted = ",".join({each.partition(".")[0] for each in ids}), set(ids)
+    constraint = f"member(ClusterId, {{{clusters}}}) && JobStatus != {REMOVED}"
+    jobs: list[QueuedJob] = host.condor.query("queues.listing", address, name, constraint, -1)
+    return [job for job in jobs if wanted & {job.id, job.cluster}]

@@ -1,17 +1,18 @@
 """Changing a host's config, having its daemons read it, and putting the old file back if that fails."""
 
+import re
 import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import ClassVar
 
-from poolkeeper.condor.edits import Edit
+from poolkeeper.condor.edits import HEADER_LINES, Edit
 from poolkeeper.condor.facts import Command, Daemon
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Leave, Needed, Step, Verdict
 from poolkeeper.errors import Failure, Fault, Trouble
-from poolkeeper.hosts.settings import ConfigFiles, Disk
+from poolkeeper.hosts.settings import ConfigFiles, Disk, exactly
 from poolkeeper.steps.settings import (
     KINDS,
     AsOnDisk,
@@ -26,6 +27,7 @@ from poolkeeper.values import some
 
 QUICK_FAULT = 2  # One that took longer was a timeout, and is not worth another.
 SILENCE = 10
+TRACER = "PoolkeeperTracer"
 TAKES_EFFECT_IN = 30
 
 
@@ -41,11 +43,13 @@ class Editing(Step, frozen=True):
     def fault_patience(self, host: Host) -> float:
         return SILENCE
 
+    def edited(self, host: Host, edit: Edit, old: str) -> str:
+        return edit.applied_to(old) if self.into else edit.own_file(old, host.name)
+
     def new_text(self, host: Host) -> str | None:
         """None if the file stays as it is."""
         old = files(host).text(self.path(host))
-        new = self.edit.applied_to(old) if self.into else self.edit.own_file(old, host.name)
-        return new if self.edit and new != old else None
+        return new if self.edit and (new := self.edited(host, self.edit, old)) != old else None
 
     def vet(self, host: Host, running: dict[str, Daemon], trial: str | None = None) -> Disk:
         path, kinds = self.path(host), [kind for kind in KINDS if kind in {*running, "MASTER"}]
@@ -58,26 +62,35 @@ class Editing(Step, frozen=True):
         return disk
 
     def report_overrides(self, host: Host, disk: Disk) -> None:
-        path, values = self.path(host), {name.upper(): value for name, value in self.edit.values.items()}
+        unset, assigned = ({name.upper() for name in names} for names in (self.edit.unset, self.edit.values))
         for name in self.edit.names:
             seen = [settings[name] for settings in disk.by_daemon.values() if name in settings]
-            # A later file that builds on the value, as a gate does, overrides nothing.
-            ours = values.get(name, "\0").replace(f"$({name})", "")
-            others = [each for each in seen if each.file not in ("", path) and ours not in each.raw]
-            if not others:
+            if not (others := [each for each in seen if each.file not in ("", self.path(host))]):
                 continue
-            if name in map(str.upper, self.edit.unset):
+            if name in unset:
                 host.remark(f"{name} is still set, at {others[0].source}.")
-            elif name in values and others == seen and not self.into:
+            elif self.is_built_on(host, name, disk):
+                continue
+            elif name in assigned and others == seen and not self.into:
                 raise Failure(f"{name} is overridden at {others[0].source}. Change it there, with --into")
             else:
                 host.remark(f"{name} is overridden at {others[0].source}.")
+
+    def is_built_on(self, host: Host, name: str, disk: Disk) -> bool:
+        """If later files only add to the setting, as a gate does, a tracer in its place shows through."""
+        path = self.path(host)
+        traced = self.edited(host, Edit({name: TRACER}), files(host).text(path))
+        seen = files(host).read(disk.by_daemon, exactly([name]), as_if=(path, traced))
+        return seen.untried or all(
+            name in each and TRACER in each[name].raw for each in seen.by_daemon.values()
+        )
 
     def put_back(self, host: Host) -> bool:
         restored = files(host).put_back(self.path(host), copy_key(host, "settings"))
         if restored and (told := host.notes.pop("told", None)):
             AsOnDisk(host, files(host).read([KINDS[0]])).require_sound_config()
-            files(host).hang_up(told.values())  # The change may have locked this worker out.
+            # By signal, since the change may have locked this worker out. A master passes it on.
+            files(host).hang_up([told["MASTER"]] if "MASTER" in told else told.values())
         return restored
 
 
@@ -103,10 +116,11 @@ class Vetted(Editing, frozen=True):
             raise Failure('its config cannot be checked without ssh, and it has gate = "remote-config"')
         began = time.monotonic()
         try:
+            require_answer(host)
             self.require_config_file(host)
-            trial = self.new_text(host)
-            host.running_build()
-            self.vet(host, host.running(), trial)
+            self.vet(host, host.running(), self.new_text(host))
+        except Failure as failure:
+            raise failure if self.into else Failure(without_path(str(failure), self.path(host))) from None
         except Fault as fault:
             if time.monotonic() - began < QUICK_FAULT and host.lane.faults < 2:
                 raise
@@ -213,6 +227,26 @@ class PutBack(Editing, frozen=True):
 
     def apply(self, host: Host) -> None:
         self.put_back(host)
+
+
+def require_answer(host: Host) -> None:
+    """Only a quick refusal hints at a stale address. Looking for a silent host over ssh takes far longer."""
+    began = time.monotonic()
+    try:
+        if host.machine.address:
+            host.condor.build(host.machine.address)
+    except Fault:
+        if time.monotonic() - began > QUICK_FAULT:
+            raise
+    host.running_build()
+
+
+def without_path(complaint: str, path: str) -> str:
+    """The host's own file has not been written, so lines are counted in what was asked for."""
+    place = rf"{re.escape(path)}, line (\d+)|Line (\d+) while reading config source {re.escape(path)}"
+    return re.sub(
+        place, lambda at: f"line {int(at[1] or at[2]) - HEADER_LINES} of its own settings", complaint
+    )
 
 
 def digest(value: str) -> int:

@@ -18,6 +18,10 @@ def stranded_by(disk: Disk) -> Setting | None:
     return setting if is_false(setting) and disk.processes == ["master"] else None
 
 
+def master_view(host: Host) -> Disk:
+    return ConfigFiles(host.shell, host.machine).read(["MASTER"], "^START_DAEMONS$")
+
+
 def answers(host: Host) -> bool:
     try:
         host.running_build()
@@ -32,7 +36,7 @@ class Stranded(Step, frozen=True):
     def check(self, host: Host) -> Verdict:
         if "stranded by" not in host.notes:
             host.require_sound_config()
-            cause = stranded_by(ConfigFiles(host.shell, host.machine).read(["MASTER"], "^START_DAEMONS$"))
+            cause = stranded_by(master_view(host))
             if cause is None or not cause.file or answers(host):
                 raise Failure("its master is not stranded by a config file. See: poolkeeper doctor")
             host.notes["stranded by"] = cause.file
@@ -45,10 +49,13 @@ class OwnPort(Step, frozen=True):
     def check(self, host: Host) -> Verdict:
         return Done() if answers(host) else Needed("its master to answer")
 
+    def patience(self, host: Host) -> float:
+        return host.config.timeouts.unreachable
+
     def apply(self, host: Host) -> None:
-        text = Edit({OWN_PORT: "False"}).own_file("", host.name)
-        ConfigFiles(host.shell, host.machine).replace(own_file(host, "rescue"), text, copy_key(host, "port"))
-        host.shell.script(host.machine, "pkill -HUP -o -x condor_master")
+        files, text = ConfigFiles(host.shell, host.machine), Edit({OWN_PORT: "False"}).own_file("", host.name)
+        files.replace(own_file(host, "rescue"), text, copy_key(host, "port"))
+        files.hang_up([master_view(host).master_pid])
 
 
 class Unstranded(Step, frozen=True):
@@ -68,10 +75,12 @@ class Unstranded(Step, frozen=True):
             files.replace(path, new, copy_key(host, "cause"))
             host.remark(f"START_DAEMONS was taken out of {path}.")
         files.put_back(own_file(host, "rescue"), copy_key(host, "port"))
-        disk = files.read(["MASTER"], "^START_DAEMONS$")
-        if disk.error or (cause := stranded_by(disk)):
-            host.notes.pop("stranded by")
-            raise Failure(disk.error or f"START_DAEMONS is false at {cause and cause.source} too")
+        disk = master_view(host)
+        if disk.error:
+            raise Failure(f"its config does not parse: {disk.error}")
+        if cause := stranded_by(disk):
+            host.notes["stranded by"] = cause.file
+            raise Failure(f"START_DAEMONS is false at {cause.source} too. A retry takes that out")
         if disk.processes == ["master"]:
             host.send(Command.RESTART)
 

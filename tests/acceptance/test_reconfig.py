@@ -1,0 +1,119 @@
+"""`reconfig` on real daemons, judged by their own values and by the jobs' event logs."""
+
+from sandbox import jobs, until
+
+SHARED = "/shared/condor_config.global"
+LOCAL = "/etc/condor/condor_config.local"
+DROPINS = "/etc/condor/config.d"
+
+
+def config_files(lab):
+    return {
+        host: lab.on(host, f"cd {DROPINS} && sha256sum {SHARED} {LOCAL} $(ls -A); true") for host in lab.hosts
+    }
+
+
+def live(lab, host, name, daemon="startd"):
+    return lab.on(host, f"condor_config_val -{daemon} {name} 2>&1; true")
+
+
+def outcomes(run):
+    return {lane["name"].partition(".")[0]: lane["state"] for lane in run["hosts"]}
+
+
+def assert_undisturbed(*running):
+    assert [(job.running, job.starts, job.evictions) for job in running] == [(True, 1, 0)] * len(running)
+
+
+def test_a_bad_config_kills_no_job_and_changes_no_file(new_lab, keeper, tmp_path):
+    lab = new_lab(workers=2)
+    run = keeper(lab)
+    running = [jobs.plain(lab, host=host) for host in lab.workers]
+    for job in running:
+        job.wait_running()
+    before = config_files(lab)
+    (junk := tmp_path / "junk").write_text("FINE = 1\nthis is no setting\n")
+
+    for arguments, cause in [
+        (["all", "--file", str(junk)], "line 2 of its own settings"),
+        (["all", "--set", "START=(Memory >"], "START = (Memory > is not an expression"),
+        (["all", "--set", "START=(Memory >", "--into", SHARED], SHARED),
+        (["wn001", "--set", "UPDATE_INTERVAL=often"], "often is not INT"),
+        (["wn001", "--set", "DAEMON_LIST=MASTER"], "would stop its startd"),
+        (["wn001", "--set", "DAEMON_LIST=MASTER, STARTD, STRATD"], "STRATD, which is no daemon"),
+        (["wn001", "--set", "A=1", "--into", "/etc/motd"], "not one of its config files"),
+    ]:
+        assert cause in run("reconfig", *arguments, status=1).stdout
+
+    # This fault shows only once the daemons have read it.
+    locked_out = run("reconfig", "ap", "--set", "ALLOW_ADMINISTRATOR=nobody@nowhere", status=1)
+    assert "The old file is back" in locked_out.stdout
+    until(lambda: "admin@" in live(lab, "ap", "ALLOW_ADMINISTRATOR", "schedd"), 30, "the old access")
+    assert config_files(lab) == before
+
+    # Someone else's fault, already on the disk.
+    for fault in ("this is no setting", "START = (Memory >"):
+        lab.write("wn001", f"{DROPINS}/50-theirs.config", f"{fault}\n")
+        assert "50-theirs.config" in run("reconfig", "wn001", status=1).stdout
+    lab.on("wn001", f"rm {DROPINS}/50-theirs.config")
+
+    # A new master binary, or the same one installed again.
+    lab.on("wn001", "copy-binaries")
+    lab.on("wn002", "touch /usr/sbin/condor_master")
+    report = run("reconfig", "wn001", "wn002", "--set", "COLOUR=red").stdout
+    assert "wn001,wn002: Its master was left out" in report
+    assert [live(lab, host, "COLOUR") for host in lab.workers] == ["red", "red"]
+    assert all("was modified" not in lab.on(host, "cat /var/log/condor/MasterLog") for host in lab.workers)
+
+    lab.on("wn002", f"mount --bind -o ro {DROPINS} {DROPINS}")
+    assert "read-only" in run("reconfig", "wn002", "--set", "COLOUR=blue", status=1).stdout
+    assert live(lab, "wn002", "COLOUR") == "red"
+    assert_undisturbed(*running)
+
+
+def test_changes_go_live_and_each_host_has_its_own_outcome(new_lab, keeper):
+    lab = new_lab(workers=3)
+    run = keeper(lab)
+    job = jobs.plain(lab, host="wn001").wait_running()
+    lab.on("cm", "mkdir /shared/config.d")
+    for host in ("wn001", "wn002"):
+        lab.on(host, f"cp {DROPINS}/* /shared/config.d && mount --bind /shared/config.d {DROPINS}")
+    before = config_files(lab)
+
+    report = run("reconfig", "wn001", "--set", "COLOUR=red", "--set", "NUM_CPUS=3").stdout
+    assert "NUM_CPUS takes effect only after a restart" in report
+    run("reconfig", "wn002")
+    assert live(lab, "wn001", "COLOUR") == "red"
+    assert "Not defined" in live(lab, "wn002", "COLOUR")
+    assert (
+        "NUM_CPUS is still set" in run("reconfig", "wn001", "--unset", "COLOUR", "--unset", "num_cpus").stdout
+    )
+    assert config_files(lab) == before
+
+    lab.write("wn003", LOCAL, "SHAPE = round, but not quite\n")
+    assert f"overridden at {LOCAL}" in run("reconfig", "wn003", "--set", "SHAPE=round", status=1).stdout
+    report = run("reconfig", "all", "--set", "SHAPE=round", "--into", SHARED).stdout
+    assert f"wn003: SHAPE is overridden at {LOCAL}" in report
+    assert lab.on("cm", f"grep -c SHAPE {SHARED}") == "1"
+    assert [live(lab, "ap", "SHAPE", "schedd"), live(lab, "cm", "SHAPE", "negotiator")] == ["round"] * 2
+
+    run("offline", "wn003", "--reason", "bad disk")
+    run("reconfig", "wn003", "--set", "START=Memory > 1")
+    assert live(lab, "wn003", "START").startswith("(Memory > 1) && PoolkeeperGate")
+    assert "no effect" in run("reconfig", "wn003", "--set", "START=True", "--into", LOCAL, status=1).stdout
+
+    # One host refuses the command, and another is lost.
+    lab.write("wn002", LOCAL, "ALLOW_ADMINISTRATOR = nobody@nowhere\n")
+    lab.on("wn002", "systemctl reload condor")
+    until(lambda: "nobody" in live(lab, "wn002", "ALLOW_ADMINISTRATOR", "master"), 30, "the denial")
+    lab.cut("wn003")
+    result = run.json("reconfig", "all", "--set", "SIZE=9", status=1)
+    assert outcomes(result) == {
+        "cm": "done",
+        "ap": "done",
+        "wn001": "done",
+        "wn002": "failed",
+        "wn003": "absent",
+    }
+    assert live(lab, "wn001", "SIZE") == "9"
+    assert_undisturbed(job)
