@@ -5,8 +5,9 @@ Being the one writer is what makes limits exact: no two workers can take the las
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
+from itertools import chain
 
 import structlog
 from redis import RedisError
@@ -35,7 +36,7 @@ def conflict(one: Progress, other: Progress) -> bool:
     return "pool" in scopes or not one.plan.hosts.isdisjoint(other.plan.hosts)
 
 
-def ahead_of(progress: Progress, others: list[Progress]) -> Run | None:
+def ahead_of(progress: Progress, others: Iterable[Progress]) -> Run | None:
     return next((other.run for other in others if conflict(progress, other)), None)
 
 
@@ -59,6 +60,7 @@ class Conductor:
         self.runs = {number: Progress(self.term, number) for number in self.ledger.open_runs()}
         self.plans: dict[int, Future[Plan]] = {}
         self.woken: set[str] = set()
+        self.config = pool.config
 
     def listen(self, wait: float) -> None:
         """Wait for news, and read again what has changed."""
@@ -76,8 +78,9 @@ class Conductor:
     def conduct(self) -> float:
         """One pass over the runs, oldest first. Returns when a lane next falls due."""
         now, runs = time.time(), [self.runs[number] for number in sorted(self.runs)]
-        scene = Scene(self.ledger, runs, now, self.woken, self.outlook)
-        engaged = [progress for progress in runs if not progress.run.ended and progress.engaged]
+        self.config, started = self.pool.config, [progress for progress in runs if progress.run.started]
+        scene = Scene(self.ledger, started, now, self.woken, self.outlook)
+        engaged = [progress for progress in started if not progress.run.ended and progress.engaged]
         # A change on a host in mid-step may have come too late for that step to see.
         self.woken = self.woken and self.woken & self.active_hosts()
         in_line: list[Progress] = []
@@ -110,7 +113,7 @@ class Conductor:
             progress.become("cancelled", "Nobody approved it in time.")
         if run.state not in ("queued", "running", "paused") or (run.state == "paused" and not run.started):
             return
-        permit = timing.permit(self.pool.config, run, progress.plan, scene.now)
+        permit = timing.permit(self.config, run, progress.plan, scene.now)
         if run.scope == "pool" and any(lane.disturbed for lane in progress.lanes.values()):
             permit = timing.Permit()  # Half a pool must not stay off until the next window.
         if run.cancelled_by or run.phase != "work":
@@ -126,7 +129,7 @@ class Conductor:
         elif permit.drain and run.scope != "none" and run.state != "paused":
             if progress not in engaged:
                 self.take_over(progress, engaged)
-                ahead = ahead_of(progress, [*reversed(in_line), *engaged])
+                ahead = ahead_of(progress, chain(reversed(in_line), engaged))
                 run.has_turn = ahead is None
                 permit = timing.Permit(drain=False, act=False, why=behind(ahead)) if ahead else permit
             in_line.append(progress)
@@ -165,7 +168,7 @@ class Conductor:
         progress.plan, run.plan_version = plan, run.plan_version + 1
         progress.change.put_plan(run.id, plan)
         if added and run.approved_by:
-            run.approved_by, run.expires = None, now + self.pool.config.timeouts.approval
+            run.approved_by, run.expires = None, now + self.config.timeouts.approval
             progress.become("awaiting-approval", f"It now selects {folded(sorted(added))} too.")
         return run.state == "queued"
 

@@ -16,6 +16,10 @@ POOL:loop, POOL:term          the loop's lease, and the id of its newest Term
 POOL:workers, POOL:worker:ID  set of workers, and each one's Presence, which expires
 POOL:queue                    Celery's queue
 POOL:questions, answer:ID     lists: reads that run on a worker
+POOL:glideins                 sorted set: glidein -> when it was last seen
+flock:POOL:POOL               the run that may take down a central manager of two pools that flock
+
+Windows, notifications, tokens and chat keep keys of their own beside these.
 """
 
 import secrets

@@ -63,7 +63,13 @@ def redis_disk_full(trial: "Trial") -> Mend:
         files = trial.rig.folder.glob("appendonlydir/*.incr.aof")
         size = max(file.stat().st_size for file in files) + trial.random.randrange(3000)
         resource.prlimit(redis.pid, resource.RLIMIT_FSIZE, (size, size))
-    return lambda: (redis.kill(), redis.wait(), trial.rig.revive())
+
+    def make_room() -> None:
+        redis.kill()
+        redis.wait()
+        trial.rig.revive()
+
+    return make_room
 
 
 @fault
@@ -114,9 +120,14 @@ def collector_down(trial: "Trial") -> Mend:
 @fault
 def ssh_dropped(trial: "Trial") -> Mend:
     """The next command reaches its host, and the connection drops before the reply."""
-    host = trial.victim
-    trial.pool.when("ran", lambda: setattr(host, "ssh_works", host.name in trial.ssh_mended), host.name)
-    return lambda: (trial.ssh_mended.add(host.name), setattr(host, "ssh_works", True))
+    host, seconds = trial.victim, trial.random.choice([0.3, 3, 7])
+
+    def drop() -> None:
+        host.ssh_works = False
+        trial.pool.later(seconds, partial(setattr, host, "ssh_works", True))
+
+    trial.pool.when("ran", drop, host.name)
+    return lambda: None
 
 
 @fault

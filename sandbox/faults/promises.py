@@ -1,4 +1,4 @@
-"""What must hold after every trial. All of it is read from the pool, and none from the ledger."""
+"""What must hold after every trial. It is read from the pool, and not from the ledger."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ RESTORING = 45  # The loop visits a host that it could not reach at most 20 s ap
 def broken(trial: "Trial") -> list[str]:
     with suppress(TimeoutError):
         until(lambda: not list(strays(trial)), RESTORING, "the hosts to be put right")
-    return [*evictions(trial), *repeats(trial), *excess(trial), *strays(trial)]
+    return [*evictions(trial), *repeats(trial), *excess(trial), *strays(trial), *crashes(trial)]
 
 
 def evictions(trial: "Trial") -> Iterator[str]:
@@ -50,6 +50,12 @@ def excess(trial: "Trial") -> Iterator[str]:
             out.add(each.host)
             if len(out) > (trial.max_out or 0):
                 yield f"{sorted(out)} were out at once"
+
+
+def crashes(trial: "Trial") -> Iterator[str]:
+    """Not a promise to the pool, but the engine's safety nets would hide a bug."""
+    log = (trial.rig.folder / "worker.log").read_text(errors="replace")
+    return (line[-300:] for line in log.splitlines() if '"exception": "Traceback' in line)
 
 
 def strays(trial: "Trial") -> Iterator[str]:

@@ -52,7 +52,6 @@ class Trial:
         self.struck: list[str] = []
         self.mending: list[threading.Timer] = []
         self.crashed: set[str] = set()
-        self.ssh_mended: set[str] = set()
         self.checkpointing: set[str] = set()
         self.retries = self.calls = 0
         self.given_up, self.succeeded = math.inf, False
