@@ -22,7 +22,7 @@ Folder = Annotated[str, Meta(pattern=r"^/")]
 Url = Annotated[str, Meta(pattern=r"^https?://[^/\s]\S*\Z")]
 Route = Literal["ssh", "remote-config"]
 Role = Literal["viewer", "operator", "admin"]
-LONGEST_CRON_WINDOW = 100 * 86400
+MOST_OPEN_AT_ONCE = 1500
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -112,10 +112,8 @@ class Window(Section, frozen=True):
                 raise ValueError("a calendar's events have their own durations, so leave duration out")
         elif not (self.timezone and self.duration):
             raise ValueError('cron needs a timezone and a duration, such as "Europe/Amsterdam" and "6h"')
-        elif self.duration > LONGEST_CRON_WINDOW:
-            raise ValueError("a cron window lasts 100 days at most. Use a calendar for a longer one")
         else:
-            check_cron(self.cron)
+            check_cron(self.cron, self.duration)
 
 
 def check_timezone(name: str) -> None:
@@ -128,15 +126,17 @@ def check_timezone(name: str) -> None:
         raise ValueError(f"there is no time zone {name!r}.{nearest}") from None
 
 
-def check_cron(line: str) -> None:
+def check_cron(line: str, duration: Duration) -> None:
     from cronsim import CronSim, CronSimError
 
     if len(line.split()) != 5:
         raise ValueError(f"cron {line!r} needs five fields: minute, hour, day, month and weekday")
     try:
-        CronSim(line, datetime.now())
+        cron = CronSim(line, datetime.now())
     except CronSimError as error:
         raise ValueError(f"cron {line!r}: {str(error).lower()}") from None
+    if len(cron.minutes) * len(cron.hours) * duration / 86400 > MOST_OPEN_AT_ONCE:
+        raise ValueError(f"cron {line!r} opens over {MOST_OPEN_AT_ONCE} times within its own duration")
 
 
 class Slack(Section, frozen=True):

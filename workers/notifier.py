@@ -42,6 +42,7 @@ class Notifier:
     def __init__(self, pool: Pool, worker: str) -> None:
         self.pool, self.ledger, self.worker = pool, pool.ledger, worker
         self.pauses: dict[str, tuple[float, float]] = {}
+        self.looked = 0.0
 
     def tick(self) -> float:
         path = self.pool.config.notify.urls_file
@@ -77,10 +78,11 @@ class Notifier:
 
     def look_for_long_waits(self) -> float:
         patience = self.pool.config.notify.long_wait
-        if self.ledger.leads(self.worker):
+        if time.monotonic() - self.looked > min(60, patience / 2) and self.ledger.leads(self.worker):
+            self.looked = time.monotonic()
             for run in map(self.ledger.run, self.ledger.open_runs()):
                 self.report_long_waits(run, patience)
-        return min(60, patience / 2)
+        return TICK
 
     def report_long_waits(self, run: Run, patience: float) -> None:
         """Once for each host and step. A wait for a window or for a time is not unusual."""
@@ -95,7 +97,8 @@ class Notifier:
             for lane in self.ledger.lanes(run.id, run.phase).values():
                 if lane.state == "waiting" and 0 < max(lane.since, lane.due_by) < before:
                     waits[f"{lane.host} {lane.stage} {lane.step}"] = lane.host, lane.why
-        reported, change, hosts = key("run", run.id, "overdue"), self.ledger.change(), defaultdict(list)
+        reported, change = key("run", run.id, "overdue"), self.ledger.change()
+        hosts = defaultdict[str, list[str]](list)
         for wait in sorted(waits.keys() - self.ledger.redis.smembers(reported)) if waits else ():
             host, why = waits[wait]
             hosts[why] += [host] * bool(host)

@@ -1,6 +1,5 @@
 """The openings in an iCalendar file. What cannot be understood is refused, since it may be a freeze."""
 
-import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, tzinfo
 from functools import lru_cache
@@ -27,7 +26,8 @@ class Calendar:
     def __init__(self, path: Path, zone: str | None) -> None:
         self.path = path
         self.repeating: list[tuple[icalendar.vRecur, date]] = []
-        text = read_text(path).rstrip()
+        self.starts: dict[tuple[str, ...], date] = {}
+        text = "\n".join(map(str.rstrip, read_text(path).rstrip().split("\n")))
         try:
             parsed = self.parse(text)
             self.query = recurring_ical_events.of(parsed)
@@ -47,7 +47,7 @@ class Calendar:
         for zone in parsed.walk("STANDARD") + parsed.walk("DAYLIGHT"):
             if any(rule.get("FREQ") != ["YEARLY"] or rules.a_day(rule) > 1 for rule in each(zone, "RRULE")):
                 raise ValueError("a VTIMEZONE in it changes the clocks more often than yearly")
-        lines = [n for n, line in enumerate(text.split("\n"), 1) if re.match(r"(?i)BEGIN:VEVENT\s*$", line)]
+        lines = [n for n, line in enumerate(text.split("\n"), 1) if line.upper() == "BEGIN:VEVENT"]
         for line, event in zip(lines, parsed.walk("VEVENT"), strict=True):
             try:
                 self.admit(event)
@@ -68,6 +68,9 @@ class Calendar:
         first = event["DTSTART"].dt
         if "DTEND" in event and type(last := event["DTEND"].dt) is type(first) and last < first:
             raise ValueError("it ends before it starts")
+        identity = tuple(str(event.get(name)) for name in ("UID", "SEQUENCE", "RECURRENCE-ID"))
+        if "UID" in event and self.starts.setdefault(identity, first) != first:
+            raise ValueError("an earlier event has the same UID, so one of them would be lost")
         for rule in each(event, "RRULE"):
             rules.check(rule, first)
             self.repeating.append((rule, first))

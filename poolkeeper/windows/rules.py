@@ -37,7 +37,8 @@ def ever_matches(rule: vRecur, first: date) -> bool:
     endless = vRecur({part: value for part, value in rule.items() if part not in ENDS})
     years = (year for year in range(9960, 0, -1) if year % 4 == first.year % 4 and year % 100)
     like = next(day for year in years if (day := first.replace(year=year)).weekday() == first.weekday())
-    return any(rrulestr(endless.to_ical().decode(), dtstart=datetime.combine(like, time())))
+    text = endless.to_ical().decode()  # type: ignore[no-untyped-call]
+    return any(rrulestr(text, dtstart=datetime.combine(like, time())))
 
 
 def occurrences(rule: vRecur, first: date, last: date) -> float:
