@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 from itertools import islice
+from typing import Any, get_args
 
 import click
 
 from poolkeeper.chat.messages import Message, about_run, table
 from poolkeeper.chat.requesting import Visit
-from poolkeeper.desk import agenda, views
+from poolkeeper.condor.queued import JobState
+from poolkeeper.desk import agenda, inspection, views
+from poolkeeper.desk import doctor as diagnosing
+from poolkeeper.desk import jobs as job_reads
 from poolkeeper.desk import status as reads
+from poolkeeper.engine.queues import JobFilter
 from poolkeeper.hosts.selection import folded
 from poolkeeper.values import Time, clock
 
@@ -75,3 +80,40 @@ def windows(visit: Visit, start: str | None, end: str | None) -> Message:
     return Message(
         [*agenda.problems(config), *table(agenda.rows(agenda.listing(config, start, end, visit.pool)))]
     )
+
+
+@group.command()
+@click.argument("host")
+@click.pass_obj
+def inspect(visit: Visit, host: str) -> Message:
+    """Show a host's version, folders, daemons and slots."""
+    return Message(table(visit.desk.ask(inspection.inspect, host, []).rows()))
+
+
+@group.command()
+@click.argument("hosts", nargs=-1)
+@click.pass_obj
+def doctor(visit: Visit, hosts: tuple[str, ...]) -> Message:
+    """Say whether the pool can be maintained safely."""
+    found = visit.desk.ask(diagnosing.doctor, list(hosts))
+    return Message([found.verdict(), *table(found.rows())])
+
+
+@group.command()
+@click.argument("named", metavar="[JOBS|HOSTS]...", nargs=-1)
+@click.option("--owner", metavar="USER", help="Only this user's jobs.")
+@click.option("--state", type=click.Choice(get_args(JobState)), help="Only the jobs in this state.")
+@click.option("--where", "--constraint", metavar="EXPR", help="Only those that meet this ClassAd expression.")
+@click.pass_obj
+def jobs(visit: Visit, /, named: tuple[str, ...], **only: Any) -> Message:
+    """List jobs."""
+    found = visit.desk.ask(job_reads.jobs, list(named), JobFilter(**only))
+    return Message([*found.warnings, *table(found.rows())])
+
+
+@group.command()
+@click.argument("job")
+@click.pass_obj
+def why(visit: Visit, job: str) -> Message:
+    """Say why a job is not running."""
+    return Message(list(visit.desk.ask(job_reads.why, job).lines()))
