@@ -1,10 +1,13 @@
 """A run at a glance: its steps, how far its hosts have come, and what has happened."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
 from msgspec.json import decode
+from msgspec.structs import replace
 
 from poolkeeper.desk import views
 from poolkeeper.desk.status import iso
@@ -90,15 +93,19 @@ def of(ledger: Ledger, run: Run) -> Timeline:
 
 
 def latest_events(ledger: Ledger, run: Run) -> list[views.EventView]:
-    """Newest first, each with its hosts folded. The stream's ids are times, by Redis's clock."""
+    """Newest first, each with its hosts folded into one word."""
+    recent = islice(events_during(ledger, run), EVENTS_SEARCHED)
+    own = (event for event in recent if event.run == run.id and event.kind != "confirmed")
+    return [
+        views.event_view(replace(event, hosts=[folded(event.hosts)] if event.hosts else []))
+        for event in islice(own, MOST_EVENTS)
+    ]
+
+
+def events_during(ledger: Ledger, run: Run) -> Iterator[Event]:
+    """The stream's ids are times, by Redis's clock."""
     first = int((run.created - CLOCKS_DIFFER_BY) * 1000)
-    last = int((run.ended + CLOCKS_DIFFER_BY) * 1000) if run.ended else "+"
-    found = []
-    for _, entry in ledger.redis.xrevrange(key("events"), last, first, count=EVENTS_SEARCHED):
-        event = decode(entry["event"], type=Event)
-        if event.run == run.id and event.kind != "confirmed":
-            event.hosts = [folded(event.hosts)] if event.hosts else []
-            found.append(views.event_view(event))
-        if len(found) == MOST_EVENTS:
-            break
-    return found
+    last = str(int((run.ended + CLOCKS_DIFFER_BY) * 1000)) if run.ended else "+"
+    while page := ledger.redis.xrevrange(key("events"), last, first, count=500):
+        yield from (decode(entry["event"], type=Event) for _, entry in page)
+        last = f"({page[-1][0]}"

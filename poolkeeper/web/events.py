@@ -16,7 +16,7 @@ from poolkeeper.engine.transaction import encode
 from poolkeeper.web.openapi import documented
 from poolkeeper.web.site import Secret, Site, TheSite, signed_in
 
-POLL = 0.25  # A blocking read would hold one of the server's few threads for each listener.
+POLL = 0.25  # A blocking read would hold a thread for each listener, even after it has gone.
 KEEP_ALIVE = 15
 
 router = APIRouter(dependencies=[Depends(signed_in)])
@@ -38,11 +38,14 @@ async def follow(site: Site, secret: str, run: int | None, position: str) -> Asy
     """Ends when the token is revoked or Redis goes. The client comes back with the last id that it saw."""
     spoke = float("-inf")
     with suppress(RedisError):
-        while not site.stopping() and await run_in_threadpool(site.bearer_of, secret):
+        while not site.stopping():
+            news = await run_in_threadpool(site.ledger.events_after, position, 0)
+            # After the read, so that nothing from after a revocation gets through.
+            if await run_in_threadpool(site.bearer_of, secret) is None:
+                return
             if time.monotonic() - spoke > KEEP_ALIVE:
                 spoke = time.monotonic()
                 yield ": listening\n\n"
-            news = await run_in_threadpool(site.ledger.events_after, position, 0)
             for position, event in news:
                 if run in (None, event.run):
                     yield f"id: {position}\ndata: {encode(views.event_view(event))}\n\n"

@@ -2,13 +2,15 @@
 
 import ipaddress
 import socket
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import structlog
 import uvicorn
+from anyio import to_thread
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
@@ -41,11 +43,20 @@ HEADERS = {
 log = structlog.get_logger()
 
 
+@asynccontextmanager
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    # A thread for each connection, so that reads which wait on a silent pool cannot hold up a cancel.
+    to_thread.current_default_thread_limiter().total_tokens = MOST_CONNECTIONS
+    yield
+
+
 def make_app(site: Site) -> FastAPI:
     for problem in catalogue.load(site.config):
         log.warning(problem)
     # FastAPI's own documentation pages load from a CDN.
-    app = FastAPI(title="poolkeeper", version=version("poolkeeper"), docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="poolkeeper", version=version("poolkeeper"), docs_url=None, redoc_url=None, lifespan=lifespan
+    )
     app.state.site = site
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=LARGEST_BODY)
     for kind in (Trouble, RedisError, HTTPException, RequestValidationError):

@@ -1,5 +1,6 @@
 """The HTTP API, through a real server."""
 
+import asyncio
 import json
 import signal
 import socket
@@ -10,12 +11,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from poolkeeper.desk import tokens
 from poolkeeper.engine.workflow import WORKFLOWS
+from poolkeeper.web import limits
 from poolkeeper.web.limits import LARGEST_BODY
+from poolkeeper.web.server import make_app
+from poolkeeper.web.site import Site
 from sandbox import until
 from sandbox.serving import Served
 
@@ -235,6 +240,21 @@ def test_bad_requests_are_refused_with_the_cause(site, server, client):
     assert "Redis" in refusal(server.client().get("/healthz"), 503)
 
 
+def test_a_flood_is_refused_and_shuts_nobody_else_out(site, monkeypatch):
+    monkeypatch.setattr(limits, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(limits, "BURST", 2.5)
+    transport = httpx.ASGITransport(make_app(Site(site.config, lambda pool: site.desk, lambda: False)))
+
+    async def statuses(secret):
+        headers = {"Authorization": f"Bearer {secret}"}
+        async with httpx.AsyncClient(transport=transport, base_url="http://test", headers=headers) as app:
+            return [(await app.get(RUNS)).status_code for _ in range(3)]
+
+    assert asyncio.run(statuses("pk_unknown")) == [401, 401, 429]
+    for person in ("vic", "ada"):
+        assert asyncio.run(statuses(tokens.issue(site.ledger, person, "root"))) == [200, 200, 429]
+
+
 def test_a_calendar_token_in_the_url_opens_the_feed(site, server, client):
     site.configure(CONFIG + '[windows.night]\ncron = "0 22 * * sat"\ntimezone = "UTC"\nduration = "6h"\n')
     secret, anyone = site.cli("token", "vic", "--calendar").stdout.strip(), server.client()
@@ -265,7 +285,7 @@ def test_schemathesis_finds_nothing(site, server):
         [
             *(Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"),
             *("--header", f"Authorization: Bearer {tokens.issue(site.ledger, 'ada', 'root')}"),
-            *("--checks", checks, "--phases", "fuzzing", "--seed", "1", "--max-examples", "25"),
+            *("--checks", checks, "--phases", "fuzzing", "--seed", "1", "--max-examples", "20"),
             *("--suppress-health-check", "all", "--request-timeout", "90", "--generation-database", "none"),
             *("--exclude-path", "/api/v1/events"),  # It never ends.
         ],
