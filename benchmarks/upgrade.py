@@ -24,7 +24,7 @@ def timed(lab: Lab, *argv: str | Path) -> float:
     return time.monotonic() - began
 
 
-def ansible(lab: Lab, install: str) -> float:
+def playbook(lab: Lab, name: str, variables: dict[str, object]) -> float:
     groups = {"central": ["cm"], "submit": ["ap"], "execute": lab.workers}
     inventory = lab.folder / "inventory.json"
     inventory.write_text(
@@ -34,8 +34,12 @@ def ansible(lab: Lab, install: str) -> float:
         lab,
         *("env", f"ANSIBLE_CONFIG={BASELINES}/ansible.cfg", f"ANSIBLE_HOME={lab.folder}/ansible"),
         *(sys.executable, "-m", "ansible", "playbook", "-i", inventory),
-        *("-e", json.dumps({"install": install}), BASELINES / "swap.yml"),
+        *("-e", json.dumps(variables), BASELINES / name),
     )
+
+
+def ansible(lab: Lab, install: str) -> float:
+    return playbook(lab, "swap.yml", {"install": install})
 
 
 def script(lab: Lab, install: str) -> float:

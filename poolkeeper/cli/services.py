@@ -1,5 +1,8 @@
 """Commands that run poolkeeper's own processes."""
 
+import socket
+import sys
+
 import click
 
 from poolkeeper.cli.output import print_json, print_table, say
@@ -9,9 +12,20 @@ from poolkeeper.service import Service, prepare_state_dir, redis_url
 
 
 @click.command()
+@click.option("--check", is_flag=True, help="Only say, by the exit status, whether one is at work here.")
 @pass_session
-def worker(session: Session) -> None:
+def worker(session: Session, check: bool) -> None:
     """Run a worker for the pool, until it is stopped."""
+    if check:
+        here = socket.getfqdn().lower()
+        problems = [
+            each.problem for each in session.ledger_of(session.pool).workers() if each.machine == here
+        ]
+        if "" not in problems:
+            say(problems[0] if problems else "No worker runs on this machine.", err=True)
+            sys.exit(1)
+        return
+
     from poolkeeper.engine.pool import Pool
     from poolkeeper.workers.worker import serve
 

@@ -14,6 +14,7 @@ from poolkeeper.steps.gate import require_hold
 from poolkeeper.values import counted
 
 CHECKPOINT_NEWS = 30  # How long a schedd gets to hear that a job has left its host.
+DAGMAN_REACTS_IN = 11  # Two of its stock intervals between looks at the jobs' log.
 VACATE_AGAIN = 900  # Longer than the stock MachineMaxVacateTime.
 
 
@@ -192,13 +193,19 @@ class QueueQuiet(Step, frozen=True):
             for job in at_risk:
                 host.remark(f"Job {job.label} was not waited for.")
         elif at_risk:
+            host.notes["last stirred"] = now
             return Waiting(listing(at_risk) + ending(at_risk), deadline)
-        elif (
-            host.by_ssh
-            and any(job.dagman for job in jobs)
-            and (scripts := host.shell.dag_scripts(host.machine))
-        ):
-            return Waiting(f"{counted(scripts, 'DAG script')}, which would be killed and run again", deadline)
+        elif host.by_ssh and any(job.dagman for job in jobs):
+            return self.dags_at_rest(host, now)
+        return Done()
+
+    def dags_at_rest(self, host: Host, now: float) -> Verdict:
+        """A script would be killed and run again, and DAGMan starts the next soon after a job ends."""
+        if scripts := host.shell.dag_scripts(host.machine):
+            host.notes["last stirred"] = now
+            return Waiting(counted(scripts, "DAG script"), now + 1)
+        if self.for_long and now - max(host.lane.since, host.notes.get("last stirred", 0)) < DAGMAN_REACTS_IN:
+            return Waiting("its DAGs to come to rest", now + 1)
         return Done()
 
 

@@ -15,7 +15,7 @@ def our_files(lab, hosts=None):
 def assert_upgraded(lab, daemons):
     """`daemons` maps hosts to what must run there."""
     for host, expected in daemons.items():
-        assert lab.builds(host) == dict.fromkeys(expected, lab.new_build), host
+        assert lab.builds(host) == dict.fromkeys(expected, lab.new_build), (host, lab.builds(host))
     assert not our_files(lab, daemons)
 
 

@@ -15,7 +15,7 @@ def test_flocked_jobs_count_and_central_managers_are_never_down_together(new_lab
     """
     k = keeper(lab, pools)
     assert "--pool" in k("status", status=2).stderr
-    guest = jobs.saving(lab, host="wn001", access_point="ap2").wait_running(180)
+    guest = jobs.plain(lab, host="wn001", access_point="ap2").wait_running(180)
     assert k.json("--pool", "near", "status", "wn001")["hosts"][0]["running_jobs"] == 1
 
     near = detached(k, "--pool", "near", "shutdown")

@@ -10,11 +10,10 @@ START = "systemd-run -q -E GLIDEIN_END=$(( $(date +%s) + 60 )) /usr/sbin/condor_
 
 
 def test_a_glidein_is_left_out_of_runs_and_its_end_can_fire_a_nodes_retry(new_lab, keeper):
-    # The schedd lets an identity remove others' jobs only if it has an account there.
-    lab = new_lab(
-        workers=1, config="QUEUE_SUPER_USERS = root, condor, admin", extra={"pilot": Host("spare", SNIPPET)}
-    )
-    lab.on("ap", "useradd admin")
+    lab = new_lab(workers=1, extra={"pilot": Host("spare", SNIPPET)})
+    # An administrator of the pool is not thereby one of the queue, and `condor` is both.
+    token = lab.on("cm", f"condor_token_create -identity condor@{lab.name}.test")
+    (lab.folder / "admin/tokens/admin").write_text(token + "\n")
     k = keeper(lab, commands={"mark": "touch /marked"})
     lab.on("pilot", START)
     overruns = jobs.plain(lab, host="pilot", extra="allowed_job_duration = 3600")
