@@ -13,7 +13,7 @@ def select_jobs(plan: Planner, named: list[str], only: JobFilter) -> list[Queue]
     """The queues that answer, with a preview of their jobs. Those that do not are left not done."""
     found = queues(plan.pool, named, only)
     require_unambiguous(named, found)
-    if (only != JobFilter() or named) and not any(queue.jobs for queue in found):
+    if not any(queue.jobs for queue in found):
         raise Refused(" ".join(["No job matches.", *(queue.warning for queue in found)]).strip())
     for queue in found:
         if queue.problem:

@@ -31,8 +31,6 @@ def reconfig(
     edit = checked_edit(set_, unset, file)
     if into is not None and not (edit and into.startswith("/") and into.isprintable()):
         raise Refused("--into takes a config file's full path, and needs --set, --unset or --file.")
-    if glideins := [host.name for host in hosts if host.glidein]:
-        raise Refused(f"{glideins[0]} is a glidein, which brings its own config.")
 
     # A file that hosts may share is changed only if it is good for every one of them.
     plan.each("Check the config on each host", hosts, Vetted(edit, into), vital=into is not None)

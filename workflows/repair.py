@@ -14,7 +14,5 @@ def repair(plan: Planner, command: str, hosts: Hosts) -> None:
     """
     if command in ("reboot", "install"):
         raise Refused(f"The {command} command would end running jobs. Use reboot or rolling-upgrade.")
-    if glideins := [host.name for host in hosts if host.glidein]:
-        raise Refused(f"{glideins[0]} is a glidein, which comes and goes by itself.")
     plan.require_command(command, hosts)
     plan.each("Repair", hosts, Closed(), Ran(command, when_empty=False), Healthy(), Reopened())

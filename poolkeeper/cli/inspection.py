@@ -36,6 +36,7 @@ def doctor(session: Session, hosts: tuple[str, ...], as_json: bool) -> None:
     """Say whether the pool can be maintained safely, and how to fix what is wrong."""
     session.pool  # noqa: B018  A bad config is a refusal, and not a finding about Redis.
     try:
+        session.follow_site_workflows()
         desk = session.desk
     except (RedisError, Refused) as error:
         fix = "Start Redis, or check redis_url and its password in the config."

@@ -18,11 +18,14 @@ def live(address: str, names: list[str]) -> dict[str, str]:
     return {name: "" if text == UNDEFINED else text for name, text in found.items()}
 
 
-def binary_times(collectors: list[str], machines: list[str]) -> dict[str, int]:
-    """The modification time of the binary that each master was started from."""
+def master_times(collectors: list[str], machines: list[str]) -> dict[str, tuple[int, int]]:
+    """For each master, the modification time of the binary that it runs, and when it last read its config."""
     constraint = one_of("Machine", machines) + " && IS_GLIDEIN =!= true"
-    ads = query(collectors, htcondor2.AdType.Master, constraint, ["Machine", "MASTER_Timestamp"])
-    return {value(ad, "Machine", "").lower(): value(ad, "MASTER_Timestamp", 0) for ad in ads}
+    binary, reconfig = "MASTER_Timestamp", "DaemonLastReconfigTime"
+    return {
+        value(ad, "Machine", "").lower(): (value(ad, binary, 0), value(ad, reconfig, 0))
+        for ad in query(collectors, htcondor2.AdType.Master, constraint, ["Machine", binary, reconfig])
+    }
 
 
 def mistyped(settings: dict[str, tuple[str, str]]) -> list[str]:

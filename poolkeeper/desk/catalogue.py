@@ -33,9 +33,8 @@ def load_workflows(config: Config) -> list[str]:
 
 def fingerprint(config: Config) -> str:
     """Changes when the site's workflows do. Empty if it has none."""
-    files = [
-        f"{path} {path.stat().st_ctime_ns}" for path in site_files(config.workflows_dir) if path.exists()
-    ]
+    paths = [config.workflows_dir, *site_files(config.workflows_dir)]
+    files = [f"{path} {path.stat().st_ctime_ns}" for path in paths if path and path.exists()]
     return "\n".join([*files, *(each.value for each in entry_points(group=ENTRY_POINTS))])
 
 

@@ -23,7 +23,7 @@ from poolkeeper.values import span
 Level = Literal["problem", "warning"]
 MOST_SKEW = 30
 WATCHED = rf"{POLICY}|HOST(ALLOW|DENY)|^START_DAEMONS$"
-DROPIN = re.compile(r"zz-poolkeeper-(?P<site>[0-9a-f]+)-(?P<kind>gate|swap)-(?P<host>.+)\.config")
+DROPIN = re.compile(r"zz-poolkeeper-[0-9a-f]+-(?P<kind>[a-z]+)-(?P<host>.+)\.config")
 
 
 class Finding(Struct):
@@ -97,10 +97,10 @@ def config_findings(host: Host, disk: Disk) -> Iterator[Finding]:
 
 
 def leftover_files(host: Host) -> Iterator[Finding]:
-    wanted = {"gate": host.marks.holds, "swap": host.marks.swap}
+    wanted = host.marks.dropins(host.config.jobs).files(host.site, host.name)
     for path in host.survey().dropins:
-        found = DROPIN.fullmatch(path.rpartition("/")[2])
-        if not found or found["host"] != host.name or (found["site"] == host.site and wanted[found["kind"]]):
+        found = DROPIN.fullmatch(name := path.rpartition("/")[2])
+        if not found or found["host"] != host.name or wanted.get(name):
             continue
         unknown = "unknown to this ledger (another poolkeeper's, or from before Redis lost its data)"
         remove = f"If nobody needs it, run there: rm {shlex.quote(path)}"
@@ -111,6 +111,8 @@ def leftover_files(host: Host) -> Iterator[Finding]:
             text = f"It has a hold, {reason[1][:600] if reason else 'with no reason'}, {unknown}: {path}"
             daemons = (role.lower() for role in host.machine.roles if role in ("STARTD", "SCHEDD"))
             fix = remove + "".join(f"; condor_reconfig -daemon {daemon}" for daemon in daemons)
+        elif found["kind"] != "swap":
+            text, fix = f"It has a {found['kind']} setting, {unknown}: {path}", remove
         else:
             text = f"It has the swap setting that holds daemons off, {unknown}: {path}"
             fix = f"{remove}. Then run: poolkeeper start"

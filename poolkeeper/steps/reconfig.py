@@ -5,7 +5,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from poolkeeper.condor.edits import HEADER_LINES, Edit
 from poolkeeper.condor.facts import Command, Daemon
@@ -146,7 +146,7 @@ class Reconfigured(Editing, frozen=True):
             if behind := self.behind(host):
                 if time.time() - host.lane.since > TAKES_EFFECT_IN:
                     raise Failure(f"the reconfig had no effect on {some(behind)}")
-                return Needed(f"the new value of {some(behind)}")
+                return Needed(f"the reconfig to take effect on {some(behind)}")
             host.running_build()  # It must still take this worker's commands.
         for name in host.notes.pop("for a restart", []):
             host.remark(f"{name} takes effect only after a restart: poolkeeper restart.")
@@ -185,24 +185,44 @@ class Reconfigured(Editing, frozen=True):
             }
         told = {name: daemon.pid for name, daemon in running.items() if daemon.pid}
         host.notes.update({"differences": differences, "told": told, "for a restart": sorted(restart)})
+        host.notes["told at"] = disk.clock
         host.notes["stopping"] = sorted(running.keys() - listed_daemons(disk))
 
     def behind(self, host: Host) -> list[str]:
         """A daemon reads its files whole, so any value that has changed shows that it has read them."""
-        running, behind = host.running() | {"MASTER": Daemon(0, host.machine.address)}, []
+        stale, differences = self.stale_settings(host), host.notes["differences"]
+        asked = [
+            f"{each} in its {name.lower()}"
+            for name in stale
+            for each in stale[name]
+            if each in self.edit.names
+        ]
+        if asked:
+            return asked
+        unproven = [name for name in stale if stale[name] and len(stale[name]) == len(differences[name])]
+        if unproven or not any(differences.values()):
+            # With no value to go by, the master's word must do. Its daemons get a moment to follow it.
+            reread = master_times(host).reconfig if "MASTER" in host.notes["told"] else 0
+            if 0 < reread < host.notes["told at"]:
+                return ["its master"]
+            if unproven and not (reread and time.time() - host.lane.since > self.settles_in):
+                return [f"{some(stale[name])} in its {name.lower()}" for name in unproven]
+        for name in filter(stale.get, stale):
+            host.remark(f"Its {name.lower()} has {some(stale[name])} from elsewhere than the files.")
+        return []
+
+    def stale_settings(self, host: Host) -> dict[str, list[str]]:
+        """For each daemon, those that differed from the files and have not changed."""
+        running, stale = host.running() | {"MASTER": Daemon(0, host.machine.address)}, {}
         for name, pid in host.notes["told"].items():
             if name in host.notes["stopping"]:
                 continue
             if name != "MASTER" and (name not in running or running[name].pid != pid):
                 raise Failure(f"its {name.lower()} exited on reading the config. Its log says why")
-            old = host.notes["differences"].get(name, {})
-            live = values_of(host, running[name].address, list(old)) if old else {}
-            unchanged = [setting for setting in old if digest(live[setting]) == old[setting]]
-            if len(unchanged) == len(old):
-                behind += [f"{setting} in its {name.lower()}" for setting in unchanged]
-            elif unchanged:
-                host.remark(f"Its {name.lower()} has {some(unchanged)} from elsewhere than the files.")
-        return behind
+            if old := host.notes["differences"].get(name):
+                live = values_of(host, running[name].address, list(old))
+                stale[name] = [setting for setting in old if digest(live[setting]) == old[setting]]
+        return stale
 
     @contextmanager
     def undone_on_failure(self, host: Host) -> Iterator[None]:
@@ -253,12 +273,22 @@ def digest(value: str) -> int:
     return zlib.crc32(" ".join(value.split()).encode())
 
 
+class MasterTimes(NamedTuple):
+    """By the host's clock. 0 if the collector does not tell."""
+
+    binary: int = 0
+    reconfig: int = 0
+
+
+def master_times(host: Host) -> MasterTimes:
+    def ask() -> dict[str, tuple[int, int]]:
+        return dict(host.condor.call("knobs.master_times", host.condor.collectors, host.batch.names))
+
+    with suppress(Fault):
+        return MasterTimes(*host.batch.shared("master times", ask).get(host.name, ()))
+    return MasterTimes()
+
+
 def master_is_current(host: Host, disk: Disk) -> bool:
     """A master compares its binary's modification time, so the same build installed again counts as new."""
-    times: dict[str, int] = {}
-    with suppress(Fault):
-        times = host.batch.shared(
-            "binary times",
-            lambda: host.condor.call("knobs.binary_times", host.condor.collectors, host.batch.names),
-        )
-    return disk.build == host.running_build() and times.get(host.name, 0) in (0, disk.binary_time)
+    return disk.build == host.running_build() and master_times(host).binary in (0, disk.binary_time)

@@ -57,14 +57,26 @@ def test_doctor_finds_each_fault_even_without_its_ledger(new_lab, keeper):
     until(lambda: any("swap" in name for name in lab.drop_ins("wn002")), 120, "the swap setting")
     run("service", "stop")
     shutil.rmtree(run.state_dir)
-    lab.on("cm", "rm /etc/ssh/keys/root")
-    lab.write("ap", LOCAL, "ALLOW_ADMINISTRATOR = nobody@nowhere\n")
-    lab.on("ap", "systemctl reload condor")
     found = findings(run)
     assert "bad disk" in found["wn001", "leftover"]
     assert len(files := our_files(lab)) == 3
     assert all(name in found["wn001", "leftover"] + found["wn002", "leftover"] for name in files)
-    assert {("cm", "ssh"), ("ap", "authorization")} <= found.keys()
+
+    lab.on("wn003", "systemctl start condor")
+    for host in ("wn001", "wn002"):
+        for fix in re.findall(
+            r"run there: (rm \S+config(?:; condor_reconfig -daemon \w+)?)", found[host, "leftover"]
+        ):
+            lab.on(host, fix, check=False)
+    run("start")
+    assert lab.daemons("wn002") == {"master", "startd"}
+    assert not any(is_closed(lab, host) for host in lab.workers)
+
+    lab.on("cm", "rm /etc/ssh/keys/root")
+    lab.write("ap", LOCAL, "ALLOW_ADMINISTRATOR = nobody@nowhere\n")
+    lab.on("ap", "systemctl reload condor")
+    run.configure('[ssh]\noptions = ["ControlPath=none"]')  # A kept connection would outlive the key.
+    assert findings(run).keys() == {("cm", "ssh"), ("ap", "authorization"), ("ap", "clock")}
 
 
 def test_init_inspect_repair_and_a_sites_own_workflow(new_lab, keeper):
@@ -102,7 +114,7 @@ def test_init_inspect_repair_and_a_sites_own_workflow(new_lab, keeper):
     assert lab.on("wn001", "wc -l </root/mended") == "1"
     assert (job.running, job.starts) == (True, 1)
 
-    example = re.search(r"```python\n(.*?)```", GUIDE.read_text(), re.S)[1]
+    example, own_step = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.S)
     assert len(example.splitlines()) < 20
     (run.folder / "own/wipe_scratch.py").write_text(example)
     number = detached(run, "wipe-scratch", "wn001")
@@ -114,6 +126,13 @@ def test_init_inspect_repair_and_a_sites_own_workflow(new_lab, keeper):
     run("watch", number)
     assert lab.on("wn001", "ls /root/wiped")
     assert state_of(run, "wn001")["state"] == "online"
+
+    with_step = example.replace("wipe_scratch", "wipe_mounted").replace("Healthy(),", "Mounted(),")
+    (run.folder / "own/wipe_mounted.py").write_text(f"{own_step}\n{with_step}")
+    number = detached(run, "wipe-mounted", "wn002")
+    wait_for_text(run, number, "/scratch to be mounted")
+    lab.on("wn002", "mkdir /scratch && mount -t tmpfs tmpfs /scratch")
+    run("watch", number)
 
     lab.on("wn002", "condor_off -daemon startd")
     until(lambda: lab.daemons("wn002") == {"master"}, 60, "the startd to stop")

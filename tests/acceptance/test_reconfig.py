@@ -1,6 +1,7 @@
 """`reconfig` on real daemons, judged by their own values and by the jobs' event logs."""
 
 from sandbox import jobs, until
+from tests.acceptance.judging import detached, our_files, wait_for_text
 
 SHARED = "/shared/condor_config.global"
 LOCAL = "/etc/condor/condor_config.local"
@@ -117,3 +118,27 @@ def test_changes_go_live_and_each_host_has_its_own_outcome(new_lab, keeper):
     }
     assert live(lab, "wn001", "SIZE") == "9"
     assert_undisturbed(job)
+
+
+def test_a_value_that_does_not_go_live_is_not_success_and_cancel_takes_it_back(new_lab, keeper):
+    runtime = "COLOUR = grey\nENABLE_RUNTIME_CONFIG = True\nSTARTD.SETTABLE_ATTRS_ADMINISTRATOR = COLOUR"
+    lab = new_lab(workers=1, config=runtime)
+    run = keeper(lab, '[ssh]\nuser = "ops"\nsudo = true')
+    lab.on("wn001", "condor_config_val -startd -rset 'COLOUR = green' && condor_reconfig -daemon startd")
+    until(lambda: live(lab, "wn001", "COLOUR") == "green", 30, "the runtime value")
+    assert "has COLOUR from elsewhere" in run("reconfig", "wn001").stdout
+
+    number = detached(run, "reconfig", "wn001", "--set", "COLOUR=red")
+    wait_for_text(run, number, "take effect on COLOUR in its startd")
+    assert our_files(lab)
+    run("cancel", number)
+    run("watch", number, status=1)
+    assert not our_files(lab)
+    until(lambda: live(lab, "wn001", "COLOUR", "master") == "grey", 30, "the old value")
+
+    # As in a container that forbids mount namespaces.
+    lab.write("wn001", "/usr/local/sbin/unshare", "#!/bin/sh\nexit 1\n", 0o755)
+    assert "The old file is back" in run("reconfig", "wn001", "--set", "START=(Memory >", status=1).stdout
+    assert not our_files(lab)
+    run("reconfig", "wn001", "--set", "SHAPE=round")
+    assert live(lab, "wn001", "SHAPE") == "round"
