@@ -52,6 +52,9 @@ def upgrade(hosts: int) -> Upgrade:
         run = site.settled(site.submit("upgrade"), PATIENCE)
         assert run.state == "succeeded" and run.ended, run.status
         assert all(host.as_found and host.build == NEW_BUILD for host in site.pool.hosts.values())
+        assert all(event.kind != "recovered" for event in site.ledger.events()), (
+            "the worker was taken for dead"
+        )
         return Upgrade(
             run.ended - began, cpu_seconds(site) - cpu, peak_mb(site.workers[0].pid), peak_mb(site.redis.pid)
         )
@@ -85,6 +88,20 @@ def drain(hosts: int) -> None:
         )
 
 
+def recovery() -> float:
+    """Seconds from the death of the worker that has both the loop and the step, to the end of its run."""
+    with running(3) as site:
+        doomed = site.workers[0]
+        until(lambda: site.ledger.leads(site.ledger.workers()[0].name), PATIENCE, "the loop")
+        site.pool.when("ran", doomed.kill)
+        number = site.submit("reboot wn001")
+        doomed.wait(PATIENCE)
+        site.start_worker()
+        run = site.settled(number)
+        assert run.state == "succeeded" and run.ended, run.status
+        return run.ended - next(each.time for each in site.pool.log if each.what == "ran")
+
+
 def main(small: int, large: int, draining: int) -> None:
     results = {hosts: upgrade(hosts) for hosts in (small, large)}
     for hosts, each in results.items():
@@ -96,6 +113,7 @@ def main(small: int, large: int, draining: int) -> None:
     print(f"{large / small:g} times the hosts:", ", ".join(f"{name} x{a / b:.1f}" for name, a, b in ratios))
     for hosts in (draining // 100, draining):
         drain(hosts)
+    print(f"A run ends {max(recovery() for _ in range(3)):.1f} s after its worker's death, at worst of 3")
 
 
 if __name__ == "__main__":

@@ -82,8 +82,7 @@ class Loop:
         if not self.pool.ledger.leads(self.name):
             self.watcher.loads = {}
             return TICK
-        self.watcher.watch()
-        return min(LONGEST_WATCH, max(SHORTEST_WATCH, len(self.watcher.loads) / HOSTS_WATCHED_A_SECOND))
+        return min(LONGEST_WATCH, max(SHORTEST_WATCH, self.watcher.watch() / HOSTS_WATCHED_A_SECOND))
 
     def trim(self) -> float:
         if not self.pool.ledger.leads(self.name):

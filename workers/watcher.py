@@ -36,7 +36,8 @@ class Watcher:
         self.visiting: set[str] = set()
         self.visitors = ThreadPoolExecutor(16)
 
-    def watch(self) -> None:
+    def watch(self) -> int:
+        """Returns how many hosts it had to read about."""
         now, marks = time.monotonic(), self.ledger.marks()
         held = [host for host, each in marks.items() if each.holds]
         self.expire([host for host in held if any(hold.until for hold in marks[host].holds)])
@@ -44,7 +45,9 @@ class Watcher:
         applied = self.ledger.applied()
         behind = [host for host, each in marks.items() if each.serial != applied.get(host, 0)]
         with_files = [host for host, each in marks.items() if each.holds or each.quiet]
-        for host in {*behind, *drifted, *self.due_for_audit(with_files, now)} - self.visiting:
+        wrong = {*behind, *drifted, *self.due_for_audit(with_files, now)} - self.visiting
+        in_mid_step = {host for ticket in self.ledger.tickets().values() for host in ticket.hosts}
+        for host in wrong - in_mid_step:
             settled = abs(time.time() - marks[host].serial / 1000) > HEAD_START
             if settled and now >= self.back_off.get(host, (0, 0))[0]:
                 self.visiting.add(host)
@@ -53,6 +56,7 @@ class Watcher:
             self.took_stock = now
             with suppress(Trouble):
                 self.pool.inventory()
+        return max(len(marks), len(self.loads))
 
     def expire(self, hosts: list[str]) -> None:
         def drop_expired(host: str, marks: Marks) -> None:

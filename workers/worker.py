@@ -1,5 +1,6 @@
 """One worker process for one pool."""
 
+import gc
 import os
 import secrets
 import socket
@@ -64,6 +65,9 @@ class Worker:
         forever("ledger", self.stay_with_ledger)
         Loop(self.pool, self.presence.name, partial(publish, app)).start()
         duties.start(self.pool, self.presence.name)
+        # Full collections over 10,000 hosts' records took a fifth of a large run's time.
+        gc.freeze()
+        gc.set_threshold(50_000)
         log.info("working", pool=self.pool.name, worker=self.presence.name)
         # Threads, since steps wait on other processes. The bindings run in children of their own.
         app.Worker(
@@ -115,6 +119,7 @@ class Worker:
 
     def beat(self) -> float:
         self.presence.tickets = [request.args[0] for request in list(state.requests.values())]
+        self.presence.beats += 1
         self.ledger.announce(self.presence)
         return HEARTBEAT
 

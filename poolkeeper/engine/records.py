@@ -172,3 +172,4 @@ class Presence(Struct):
     denied: bool = False
     starts_at_boot: bool = False
     tickets: list[str] = []
+    beats: int = 0

@@ -5,13 +5,13 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import lru_cache
 
 import structlog
 from msgspec.structs import replace
 from redis import RedisError
 
+from poolkeeper.engine.fanout import fan_out
 from poolkeeper.engine.host import Batch, Host, Superseded
 from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.marks import Marks
@@ -23,8 +23,8 @@ from poolkeeper.errors import Failure, Fault, Trouble
 from poolkeeper.values import printable, span
 
 Result = Verdict | Trouble
-LAGGARDS_AFTER = 0.3
 SHORTEST_POLL, LONGEST_POLL, LONGEST_WATCHED_POLL = 0.1, 20, 300
+WATCHED_BACKS_OFF_AFTER = 10  # Until then a poll may beat the collector, which lags.
 FEWEST_TRIES = 2
 
 log = structlog.get_logger()
@@ -85,22 +85,11 @@ class Attempt:
         return Failure(f"the step crashed: {error!r}")
 
     def try_hosts(self, hosts: list[Host]) -> Ticket | None:
-        if len(hosts) == 1:
-            return self.commit({hosts[0]: self.try_host(hosts[0])})
-        with ThreadPoolExecutor(self.pool.config.parallel) as threads:
-            running: dict[Future[Result], Host] = {
-                threads.submit(self.try_host, host): host for host in hosts
-            }
-            seen = 0
-            while True:
-                finished, lagging = wait(running, LAGGARDS_AFTER)
-                if not lagging:
-                    return self.commit({host: future.result() for future, host in running.items()})
-                if len(finished) == seen > 0:
-                    results = {running.pop(future): future.result() for future in finished}
-                    self.commit(results, staying=list(running.values()))
-                    finished = set()
-                seen = len(finished)
+        ticket = None
+        for results in fan_out(self.try_host, hosts, self.pool.config.parallel):
+            hosts = [host for host in hosts if host not in results]
+            ticket = self.commit(results, staying=hosts)
+        return ticket
 
     def try_host(self, host: Host) -> Result:
         step, lane = self.step, host.lane
@@ -219,7 +208,9 @@ class Attempt:
             return self.fail(host, f"gave up after {span(patience)} of waiting for {waiting.why}", now)
         lane.turn = (lane.turn or "wanted") if waiting.turn else ""
         waited = now - max(lane.since, lane.applied if waiting.turn else 0)
-        due = poll_time(now, waited, LONGEST_WATCHED_POLL if waiting.watched else LONGEST_POLL)
+        due = poll_time(now, waited, LONGEST_POLL)
+        if waiting.watched:
+            due = poll_time(now, waited * max(1, waited / WATCHED_BACKS_OFF_AFTER) ** 2, LONGEST_WATCHED_POLL)
         if waiting.until and waiting.until > now:
             due = min(due, waiting.until)
         return self.park(host, waiting.why, due)

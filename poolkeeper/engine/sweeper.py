@@ -1,34 +1,49 @@
 """Finds tickets that nobody is working on, and hands their lanes back to the loop, once for each loss."""
 
 import time
+from typing import NamedTuple
 
 from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.records import Ticket
 
-GRACE = 2.5  # Several heartbeats, since a worker lists a ticket only at its next one.
+GRACE = 2.5
+LONGEST_COUNTDOWN = 30
+
+
+class Suspicion(NamedTuple):
+    ticket: Ticket
+    since: float
+    beats: dict[str, int]
+
+    def is_proved(self, now: float, beats: dict[str, int]) -> bool:
+        """A worker lists a ticket only at its next heartbeat, which comes late on an overloaded machine."""
+        return now - self.since > GRACE and all(beats[name] > self.beats.get(name, 0) + 1 for name in beats)
 
 
 class Sweeper:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.suspects: dict[str, tuple[Ticket, float]] = {}
+        self.suspicions: dict[str, Suspicion] = {}
 
     def sweep(self) -> None:
         now, tickets = time.monotonic(), self.ledger.tickets()
-        in_hand = {id for worker in self.ledger.workers() for id in worker.tickets} if tickets else set()
-        earlier, self.suspects = self.suspects, {}
+        workers = self.ledger.workers() if tickets else []
+        in_hand = {id for worker in workers for id in worker.tickets}
+        beats = {worker.name: worker.beats for worker in workers if not worker.problem}
+        earlier, self.suspicions = self.suspicions, {}
         queue = None
         for ticket in tickets.values():
-            if ticket.id in in_hand or 0 < (ticket.not_before or 0) - time.time() < 30:
+            if ticket.id in in_hand or 0 < (ticket.not_before or 0) - time.time() < LONGEST_COUNTDOWN:
                 continue
-            seen, since = earlier.get(ticket.id, (ticket, now))
-            self.suspects[ticket.id] = ticket, since if seen == ticket else now
-            if seen == ticket and now - since > GRACE:
-                queue = queue or " ".join(self.ledger.redis.lrange(key(self.ledger.pool, "queue"), 0, -1))
-                if ticket.id in queue and not ticket.claim:
-                    del self.suspects[ticket.id]
-                else:
-                    self.revoke(ticket)
+            suspicion = earlier.get(ticket.id)
+            if suspicion is None or suspicion.ticket != ticket:
+                suspicion = Suspicion(ticket, now, beats)
+            if not suspicion.is_proved(now, beats):
+                self.suspicions[ticket.id] = suspicion
+                continue
+            queue = queue or " ".join(self.ledger.redis.lrange(key(self.ledger.pool, "queue"), 0, -1))
+            if ticket.claim or ticket.id not in queue:
+                self.revoke(ticket)
 
     def revoke(self, ticket: Ticket) -> None:
         lanes = self.ledger.lanes(ticket.run, ticket.phase, ticket.hosts).values()

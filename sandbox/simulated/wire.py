@@ -1,13 +1,14 @@
 """Carries calls from workers to the process that owns the simulated pool, so that it outlives them."""
 
 import os
+import pickle
+import socket
 import threading
 import time
 from collections import deque
 from contextlib import suppress
-from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from poolkeeper.errors import Trouble, Unreachable
 from sandbox.simulated.answers import Answers, Silence
@@ -20,14 +21,14 @@ DEADLINE = 2
 class Server:
     def __init__(self, pool: SimulatedPool, path: Path) -> None:
         self.pool, self.path = pool, path
-        self._listener = Listener(str(path), backlog=1024)
+        self._listener = socket.create_server(str(path), family=socket.AF_UNIX, backlog=4096)
         self._closed = threading.Event()
         for work in (self._accept, self._keep_time):
             threading.Thread(target=work, daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
-        Client(str(self.path)).close()
+        self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
 
     def _keep_time(self) -> None:
@@ -36,13 +37,13 @@ class Server:
 
     def _accept(self) -> None:
         with suppress(OSError):
-            while not self._closed.is_set():
-                threading.Thread(target=self._answer, args=[self._listener.accept()], daemon=True).start()
-
-    def _answer(self, connection: Connection) -> None:
-        with connection, suppress(EOFError, OSError):
             while True:
-                identity, process, call = connection.recv()
+                threading.Thread(target=self._answer, args=self._listener.accept()[:1], daemon=True).start()
+
+    def _answer(self, connection: socket.socket) -> None:
+        with connection, connection.makefile("rb") as calls, suppress(EOFError, OSError, pickle.PickleError):
+            while True:
+                identity, process, call = pickle.load(calls)
                 try:
                     result = Answers(self.pool, identity, process)(*call)
                 except Silence as silence:
@@ -50,22 +51,24 @@ class Server:
                     result = Unreachable(str(silence))
                 except Trouble as trouble:
                     result = trouble
-                connection.send(result)
+                connection.sendall(pickle.dumps(result))
 
 
 class Wire:
     def __init__(self, path: Path, identity: str) -> None:
-        self._path, self._identity = str(path), identity
-        self._idle: deque[Connection] = deque()
+        self._path, self._caller = str(path), (identity, os.getpid())
+        self._idle: deque[tuple[socket.socket, BinaryIO]] = deque()
 
     def __call__(self, *call: Any) -> Any:
         try:
-            connection = self._idle.pop()
+            connection, replies = self._idle.pop()
         except IndexError:
-            connection = Client(self._path)
-        connection.send((self._identity, os.getpid(), call))
-        result = connection.recv()
-        self._idle.append(connection)
+            connection = socket.socket(socket.AF_UNIX)
+            connection.connect(self._path)
+            replies = connection.makefile("rb")
+        connection.sendall(pickle.dumps((*self._caller, call)))
+        result = pickle.load(replies)
+        self._idle.append((connection, replies))
         if isinstance(result, Trouble):
             raise result
         return result

@@ -1,0 +1,21 @@
+from poolkeeper.engine import sweeper
+from poolkeeper.engine.records import Presence, Ticket
+
+
+def test_a_ticket_is_not_taken_from_a_worker_whose_heartbeat_is_only_late(new_site, monkeypatch):
+    monkeypatch.setattr(sweeper, "GRACE", 0)
+    ledger = new_site(workers=0).ledger
+    change, broom = ledger.change(), sweeper.Sweeper(ledger)
+    change.put_ticket(Ticket("t", 1, "work", 0, 0, 1, [], claim="just taken"))
+    change.commit()
+
+    def survives(beats, tickets):
+        ledger.announce(Presence("slow", "admin", tickets=tickets, beats=beats))
+        for _ in range(3):
+            broom.sweep()
+        return "t" in ledger.tickets()
+
+    assert survives(1, [])
+    assert survives(5, ["t"])
+    assert survives(6, [])
+    assert not survives(8, [])
