@@ -19,6 +19,7 @@ def main() -> None:
     import time_machine
 
     with time_machine.travel(time.time()) as clock:
+        time.time()  # It starts to tick only when it is first read.
         signal.signal(CLOCK_AHEAD, lambda *_: clock.shift(STEP))
         signal.signal(CLOCK_BACK, lambda *_: clock.shift(-STEP))
         if without := os.environ.get("SIMULATED_WITHOUT"):

@@ -73,6 +73,8 @@ class SimulatedHost:
         return set(self.running) == set(self.roles) and not (self.has_settings or gated)
 
     def admits(self, limit: float | None) -> bool:
+        if any(gate.stops_queue for gate in self.pool.access_point.gates.get("SCHEDD", {}).values()):
+            return False
         gates = self.gates.get("STARTD", {}).values()
         return "STARTD" in self.running and all(limit and time.time() + limit <= g.fits_until for g in gates)
 
@@ -166,6 +168,8 @@ class SimulatedHost:
     def stop(self, *daemons: str) -> None:
         for daemon in (each for each in daemons if each in self.running):
             del self.running[daemon]
+            if daemon == "SCHEDD":
+                del self.gates[daemon]  # Jobs go on arriving, as flocked ones would.
             if daemon == "STARTD":
                 self.end_jobs("evicted")
             if daemon == "COLLECTOR" and not self.pool.collector_is_on:
