@@ -25,7 +25,8 @@ def serve(session: Session, port: int | None) -> None:
     listener = listen(settings.listen, settings.port if port is None else port)
     session.ensure_service()
     threading.Thread(target=keep_service_running, args=[session], daemon=True).start()
-    run(session.config, session.desk_of, listener)
+    with suppress(KeyboardInterrupt):
+        run(session.config, session.desk_of, listener)
 
 
 def keep_service_running(session: Session) -> None:

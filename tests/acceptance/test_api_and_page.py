@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from urllib.parse import quote
 
 from playwright.sync_api import expect
 
@@ -37,6 +38,9 @@ def test_the_api_holds_a_host_and_the_page_reboots_it(new_lab, keeper):
         run_by_api("offline", hosts=["wn001"], reason=REASON)
         assert is_closed(lab, "wn001")
         assert api.get("/api/v1/hosts/wn001").json()["state"] == "draining"
+        (listed,) = api.get("/api/v1/jobs", params={"hosts": "wn001", "state": "running"}).json()["jobs"]
+        assert "running" in api.get(f"/api/v1/jobs/{quote(listed['id'])}/why").raise_for_status().text
+        assert server.client(ada).get("/api/v1/doctor").json()["hosts_examined"] == 3
         asked = f"condor_status {lab.fqdn('wn001')} -af PoolkeeperReason"
         until(lambda: f"{REASON} (olu)" in lab.on("cm", asked), 60, "the reason in condor_status")
         run_by_api("online", hosts=["wn001"])
