@@ -23,7 +23,7 @@ from poolkeeper.engine.term import Deposed, Term
 from poolkeeper.errors import Trouble
 from poolkeeper.hosts.selection import folded
 
-PLAN_IS_FRESH = 5
+PLAN_IS_FRESH, PLAN_IS_STALE = 5, 60
 
 log = structlog.get_logger()
 
@@ -164,6 +164,8 @@ class Conductor:
             reason = error if isinstance(error, Trouble) else repr(error)
             progress.become("failed", f"It could not be planned when its time came: {reason}")
             return False
+        if now - plan.made > PLAN_IS_STALE:
+            return False  # The run was held up again meanwhile.
         added = plan.hosts - progress.plan.hosts
         progress.plan, run.plan_version = plan, run.plan_version + 1
         progress.change.put_plan(run.id, plan)

@@ -24,7 +24,7 @@ from poolkeeper.values import printable, span
 
 Result = Verdict | Trouble
 SHORTEST_POLL, LONGEST_POLL, LONGEST_WATCHED_POLL = 0.1, 20, 300
-WATCHED_BACKS_OFF_AFTER = 10  # Until then a poll may beat the collector, which lags.
+HOSTS_POLLED_FREELY = 100  # With more, watched waits are polled less, so that the cost stays level.
 FEWEST_TRIES = 2
 
 log = structlog.get_logger()
@@ -210,7 +210,8 @@ class Attempt:
         waited = now - max(lane.since, lane.applied if waiting.turn else 0)
         due = poll_time(now, waited, LONGEST_POLL)
         if waiting.watched:
-            due = poll_time(now, waited * max(1, waited / WATCHED_BACKS_OFF_AFTER) ** 2, LONGEST_WATCHED_POLL)
+            crowd = max(1, len(self.stage.hosts) / HOSTS_POLLED_FREELY)
+            due = poll_time(now, waited * crowd, LONGEST_WATCHED_POLL)
         if waiting.until and waiting.until > now:
             due = min(due, waiting.until)
         return self.park(host, waiting.why, due)
