@@ -299,6 +299,9 @@ def refuse_if_others_can_write(path: Path) -> None:
 def load(path: Path) -> Config:
     text = read_text(path)
     refuse_if_others_can_write(path)
+    if (at := text.find("\N{NO-BREAK SPACE}")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise Refused(f"{path}, line {line}: a no-break space was pasted in. Type a plain space there.")
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

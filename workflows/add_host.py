@@ -9,7 +9,7 @@ from poolkeeper.steps.collector import Advertised, Registered
 from poolkeeper.steps.commands import Ran
 from poolkeeper.steps.daemons import Saved
 from poolkeeper.steps.gate import Gated, Reopened
-from poolkeeper.steps.membership import ClosedInAdvance, MasterUp, Service
+from poolkeeper.steps.membership import ClosedInAdvance, MasterUp, Service, Unused
 from poolkeeper.values import printable
 
 
@@ -29,7 +29,7 @@ def add_host(plan: Planner, hosts: list[str], *, execute_only: bool = False) -> 
     closed = ClosedInAdvance({host.name: host.groups for host in new}, execute_only)
     started = Ran("provision", when_empty=False), closed, Service("start"), MasterUp()
     proved = Saved(), Gated(), Registered(), Advertised(), Healthy()
-    plan.each("Add", new, closed, *started, *proved, Reopened())
+    plan.each("Add", new, Unused(), closed, *started, *proved, Reopened())
 
 
 def newcomer(plan: Planner, name: str) -> Machine:

@@ -30,9 +30,9 @@ class Target(Struct, frozen=True):
                 )
         return [ReadyForMajor(self.to)]
 
-    @property
-    def reached(self) -> NewBuild:
-        return NewBuild(self.to, self.skip_major)
+    def reached(self, hosts: list[Machine]) -> NewBuild:
+        builds = [host.build for host in sorted(hosts, key=age) if host.build]
+        return NewBuild(self.to, self.skip_major, ahead=sorted(set(builds) - set(builds[:1])))
 
 
 def age(host: Machine) -> tuple[list[int], str]:

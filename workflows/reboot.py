@@ -30,5 +30,5 @@ def reboot(plan: Planner, hosts: Hosts, *, pace: Pace = Pace(), eviction: Evicti
 def would_strand_the_run(plan: Planner, host: Machine) -> bool:
     workers = plan.workers
     return bool(workers) and all(
-        worker.machine == host.name and not worker.starts_at_boot for worker in workers
+        host.may_be(worker.machine) and not worker.starts_at_boot for worker in workers
     )

@@ -2,6 +2,7 @@ from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import Hosts, workflow
 from poolkeeper.steps.collector import Advertised
 from poolkeeper.steps.commands import Ran
+from poolkeeper.steps.daemons import On, Refreshed
 from poolkeeper.steps.eviction import Eviction
 from poolkeeper.workflows import rolling
 from poolkeeper.workflows.reboot import reboot
@@ -23,4 +24,4 @@ def roll(
     if command == "reboot":
         reboot.function(plan, hosts, pace=pace, eviction=eviction)
     else:
-        rolling.roll(plan, hosts, pace, eviction, command, [Ran(command), Advertised()])
+        rolling.roll(plan, hosts, pace, eviction, command, [Ran(command), Refreshed(), On(), Advertised()])

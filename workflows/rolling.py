@@ -15,7 +15,7 @@ from poolkeeper.steps.checks import CoveredBy, Fit, Healthy, Needs, NeedsNoMore,
 from poolkeeper.steps.daemons import Saved
 from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.eviction import Eviction, listing
-from poolkeeper.steps.flock import FlockCovered, partners
+from poolkeeper.steps.flock import flock_covered
 from poolkeeper.steps.gate import Closed, Reopened
 from poolkeeper.values import Share, Time, clock
 
@@ -54,11 +54,8 @@ def roll(
     plan.check(hosts, Fit([*commands, "health"]), *picked, *checks)
     eviction.forecast(plan, plan.jobs_on(hosts))
 
-    workers = {worker.machine for worker in plan.workers}
-    tiers, own = (
-        Tiers.of([host for host in hosts if host.name not in workers]),
-        [h for h in hosts if h.name in workers],
-    )
+    own = [host for host in hosts if any(host.may_be(worker.machine) for worker in plan.workers)]
+    tiers = Tiers.of([host for host in hosts if host not in own])
     unhindered = [Unhindered()] * bool(plan.config.rolling.hold_back)
     fillers = pace.allow_preemptable
     drain = [
@@ -77,12 +74,12 @@ def roll(
 
     covered = CoveredBy([host.name for host in plan.all_hosts if host.central])
     for host in last:
-        flocks = host.central and bool(partners(plan.config, plan.pool.name))
+        first = [*flock_covered(plan), covered] if host.central else []
         # The queue stops only for the last moment, so that its users' jobs go on starting meanwhile.
         quiet = [QueueQuiet(eviction), Closed(stops_queue=True), QueueQuiet(eviction)] * host.access_point
-        steps = [*[FlockCovered()] * flocks, *drain, *shut, *quiet, *[covered] * host.central, *finish]
+        steps = [*first, *drain, *shut, *quiet, *[covered] * host.central, *finish]
         alone = Rolling(
-            limits(plan, hosts, pace.max_out), flocks + len(drain), longest_wait=rolling.longest_wait
+            limits(plan, hosts, pace.max_out), len(first) + len(drain), longest_wait=rolling.longest_wait
         )
         plan.each(f"Then {host.name}, alone", [host], *steps, rolling=alone)
 

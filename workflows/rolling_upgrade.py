@@ -16,7 +16,8 @@ def rolling_upgrade(
     """Upgrade HTCondor a few hosts at a time, while the pool goes on working."""
     if plan.pool.settings.install_once_on:
         raise Refused("This pool's binaries are shared, so they change on all hosts at once. Use upgrade.")
-    install = Off(), HeldOff(), Ran("install"), target.reached
-    back = Restarted(), On(), Registered(), Advertised()
+    # Daemons stay on until the install has worked, since jobs outlive their schedd only for their lease.
+    install = Ran("install"), target.reached(hosts)
+    back = Off(), HeldOff(), Restarted(), On(), Registered(), Advertised()
     roll(plan, hosts, pace, eviction, "install", [*install, *back], target.checks(hosts))
     plan.on_cancel("Turn the daemons on again", hosts, On())

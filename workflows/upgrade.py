@@ -5,7 +5,7 @@ from poolkeeper.hosts.machine import Machine, Tiers
 from poolkeeper.steps.checks import Fit
 from poolkeeper.steps.collector import AddressesFiled, Advertised, Prompted, Registered
 from poolkeeper.steps.commands import Ran
-from poolkeeper.steps.daemons import HeldOff, On, Restarted
+from poolkeeper.steps.daemons import HeldOff, On, Refreshed, Restarted
 from poolkeeper.steps.eviction import Eviction
 from poolkeeper.steps.gate import Reopened
 from poolkeeper.values import Count, Share
@@ -48,16 +48,23 @@ def upgrade(
     whole_pool.empty(plan, hosts, eviction, vacate_at_once)
     if not self_restart:
         whole_pool.turn_off(plan, tiers)
+    else:
+        plan.on_cancel("Restart the masters that have a new binary", hosts, Refreshed())
     whole_pool.turn_on_if_cancelled(plan, tiers)
 
     held_off = [] if self_restart else [HeldOff()]
     if shared:
         plan.each("Hold the daemons off", hosts, *held_off)
         plan.each("Install on the shared file system", installers, Ran("install"), vital=True)
-        plan.each("Check the new build", hosts, target.reached)
+        plan.each("Check the new build", hosts, target.reached(hosts))
     else:
         plan.each(
-            "Install", in_trial_order(tiers), *held_off, Ran("install"), target.reached, first_alone=True
+            "Install",
+            in_trial_order(tiers),
+            *held_off,
+            Ran("install"),
+            target.reached(hosts),
+            first_alone=True,
         )
 
     only = ["COLLECTOR"] if stay_off else None

@@ -6,13 +6,12 @@ from poolkeeper.steps.collector import AddressesFiled
 from poolkeeper.steps.daemons import Off, On, Saved
 from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.eviction import Eviction
-from poolkeeper.steps.flock import FlockCovered, partners
+from poolkeeper.steps.flock import flock_covered
 from poolkeeper.steps.gate import Closed
 
 
 def close(plan: Planner, hosts: list[Machine]) -> None:
-    if partners(plan.config, plan.pool.name):
-        plan.once("Make sure that the flocked pools are up", FlockCovered())
+    plan.once("Make sure that the flocked pools are up", *flock_covered(plan))
     plan.each("Note each master's address and daemons", hosts, Saved())
     plan.once("Write the addresses file", AddressesFiled())
     plan.each("Stop new jobs from starting", hosts, Closed(stops_queue=True))

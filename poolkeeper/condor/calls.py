@@ -133,10 +133,12 @@ def daemons(address: str) -> dict[str, Daemon]:
     if ad is None:
         raise htcondor2.HTCondorException(f"Cannot connect to its master: {problem}")
     names = {key.removesuffix("_PID") for key in ad if key.endswith("_PID")} - PLUMBING
-    return {
-        name: Daemon(ad[f"{name}_PID"], value(ad, f"{name}_Addr", ""), value(ad, name, "") == "Alive")
-        for name in names
-    }
+
+    def alive(name: str) -> bool:
+        # A site's own script sends no keep-alives, so its master has it starting for ever.
+        return value(ad, name, "") in (("Alive",) if name in ROLES else ("Alive", "Startup"))
+
+    return {name: Daemon(ad[f"{name}_PID"], value(ad, f"{name}_Addr", ""), alive(name)) for name in names}
 
 
 def build(address: str) -> str:
@@ -176,6 +178,7 @@ def startd(address: str, site: str) -> Startd:
     )
     if not slots:
         raise Fault("its startd lists no slots")
+    reason = value(slots[0], "DrainReason", "")
     return Startd(
         slots=[
             Slot(
@@ -190,6 +193,7 @@ def startd(address: str, site: str) -> Startd:
             )
             for ad in slots
         ],
+        drained_for="" if re.search(r"^defrag|\[Poolkeeper", reason, re.IGNORECASE) else reason[:200],
         drain=min(drain_stamp(ad, site) for ad in slots),
         stamp=min(value(ad, stamp_name(site), "") for ad in slots),
         # A slot that is evicting or draining has no START: it takes nothing.

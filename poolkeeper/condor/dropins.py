@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from poolkeeper.values import printable
 
 REASON = "PoolkeeperReason"
+WAKING = 600
 
 
 class Gate(Struct, frozen=True):
@@ -97,6 +98,9 @@ class Quiet(Struct, frozen=True):
             "(" + (" || ".join(each.now for each in hours) or "False") + ")"
             for hours in (self.hours, [each for each in self.hours if each.vacates])
         )
+        # A site's limit on suspension must not evict the jobs of a quiet night, during it or as it ends.
+        waking = " || ".join(QuietHours(each.end, (each.end + WAKING) % 86400).now for each in self.hours)
+        spared = f'({quiet} || (Activity == "Suspended" && ({waking})))'
         return "\n".join(
             [
                 *lines,
@@ -106,8 +110,7 @@ class Quiet(Struct, frozen=True):
                 f"WANT_SUSPEND = !{vacating} && ({quiet} || ($(WANT_SUSPEND:False)))",
                 f"SUSPEND = {quiet} || ($(SUSPEND:False))",
                 f"CONTINUE = !{quiet} && ($(CONTINUE:True))",
-                # A site's limit on suspension must not evict what is only suspended for the night.
-                f"PREEMPT = {vacating} || (!{quiet} && ($(PREEMPT:False)))",
+                f"PREEMPT = {vacating} || (!{spared} && ($(PREEMPT:False)))",
                 f"MAXJOBRETIREMENTTIME = {vacating} ? 0 : ($(MAXJOBRETIREMENTTIME:0))",
             ]
         )
@@ -190,7 +193,7 @@ def quoted(text: str) -> str:
 
 def evicts_when_closed(knob: str, value: str, site: str) -> bool:
     """Whether a policy that evicts is made from START, by macro or by reference."""
-    evicting = re.search(r"(^|[._])(PREEMPT|KILL|SUSPEND|WANT_HOLD)$", knob)
+    evicting = re.search(r"^(STARTD\.)?(SLOT\w*_)?(PREEMPT|KILL|SUSPEND|WANT_HOLD)$", knob)
     return bool(
         evicting and re.search(rf"\b(START|{gate_name(site)})\b", without_strings(value), re.IGNORECASE)
     )

@@ -62,6 +62,7 @@ class Startd(Struct, frozen=True):
     stamp: str = ""
     gated: bool = False
     drain: str = ""
+    drained_for: str = ""  # The reason of a person's own drain.
 
     @property
     def in_force(self) -> str:

@@ -1,5 +1,6 @@
 """One host, as a step sees it."""
 
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -16,10 +17,11 @@ from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import POOL, Lane, Run, Ticket
 from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
 from poolkeeper.hosts.machine import ADDRESS, Machine
-from poolkeeper.hosts.shell import Outcome, Survey
+from poolkeeper.hosts.shell import POLICY, Outcome, Survey
 
 T = TypeVar("T")
 FENCE_IS_FRESH = 0.5
+NUMERIC = ("INT", "LONG", "DOUBLE", "BOOL")
 
 
 class Superseded(Exception):
@@ -173,10 +175,26 @@ class Host:
         survey = self.survey()
         if survey.config_error:
             return f"its HTCondor config does not parse: {survey.config_error}"
-        policy = {name: knob.value for name, knob in survey.knobs.items() if knob.value.strip()}
+        knobs = {name: knob for name, knob in survey.knobs.items() if knob.value.strip()}
+        policy = {name: knob.value for name, knob in knobs.items() if re.search(POLICY, name)}
         for name in self.batch.shared(repr(policy), lambda: self.condor.unparsable(policy)):
-            return f"{name} = {policy[name]} is not an expression, at {survey.knobs[name].source}"
+            return f"{name} = {policy[name]} is not an expression, at {knobs[name].source}"
+        typed = {
+            name: (knob.value, knob.expects)
+            for name, knob in knobs.items()
+            if name not in policy and knob.expects.startswith(NUMERIC)
+        }
+        suspects = typed and self.batch.shared(repr(typed), lambda: self.condor.call("knobs.mistyped", typed))
+        for name in suspects:
+            if not self._lives_with(name, knobs[name].value):
+                return f"{name} = {knobs[name].value} is not {knobs[name].expects}, at {knobs[name].source}"
         return ""
+
+    def _lives_with(self, name: str, value: str) -> bool:
+        """A bad value that every daemon has loaded already is not one that they read."""
+        addresses = [daemon.address for daemon in self.running().values() if daemon.address]
+        loaded = (self.condor.settings(address, [name]) for address in addresses or [self.machine.address])
+        return all(each.get(name, "").strip() == value.strip() for each in loaded)
 
     def require_sound_config(self) -> None:
         if problem := self.config_problem():

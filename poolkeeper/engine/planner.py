@@ -106,8 +106,9 @@ class Planner:
     def require_command(self, name: str, hosts: Iterable[Machine]) -> None:
         by_groups = {tuple(host.groups): host for host in hosts}
         for groups, host in by_groups.items():
-            if name not in (commands := self.config.access(groups).commands):
+            commands = self.config.access(groups).commands
+            if not commands.get(name, "").strip():
                 raise Refused(
                     f"The config has no command named {name} for {host.name}. "
-                    f"Add it under [commands].{suggestion(name, commands)}"
+                    f"Add it under [commands].{suggestion(name, commands.keys() - {name})}"
                 )

@@ -1,7 +1,6 @@
 """One pool: its config, its ledger, the ways to reach it, and the inventory that outlives its collector."""
 
 import re
-import socket
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -65,11 +64,14 @@ class Pool:
 
     @cached_property
     def collector_domains(self) -> list[str]:
-        hosts = (re.split(r"[:?]", collector)[0].lower().rstrip(".") for collector in self.condor.collectors)
-        return [
-            (host if re.search(r"\..*[a-z]", host) else socket.getfqdn(host)).partition(".")[2]
-            for host in hosts
-        ]
+        names = [re.split(r"[:?]", collector)[0].lower().rstrip(".") for collector in self.condor.collectors]
+        if not all(re.search(r"\..*[a-z]", name) for name in names):
+            # An address or a short name tells no domain, but the central manager's own name does.
+            names = [name for name, machine in self.ledger.machines().items() if machine.central]
+            names = names or [ad.machine for ad in self.condor.ads("COLLECTOR")]
+        if not names:
+            raise Fault("its collector has yet to list itself")
+        return [name.partition(".")[2] for name in names]
 
     @property
     def domains(self) -> list[str]:
@@ -197,7 +199,10 @@ class Pool:
         """With both names and a constraint, the named hosts that meet it."""
         if not typed and not constraint:
             raise Refused("No hosts are given. Name some, or a range, @group, all, or --constraint.")
-        chosen = selection.select(typed or ["all"], inventory.machines, self.config.groups)
+        try:
+            chosen = selection.select(typed or ["all"], inventory.machines, self.config.groups)
+        except Refused as refusal:
+            raise Refused(" ".join([str(refusal), *inventory.warnings])) from None
         if constraint:
             matches = self.condor.matching(constraint)
             chosen = [machine for machine in chosen if machine.name in matches]

@@ -2,13 +2,14 @@
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 read -r boot_id </proc/sys/kernel/random/boot_id
 
-# survey DROPIN_FOLDER KNOB_PATTERN: facts, one a line, then the knobs as condor_config_val explains them.
+# survey DROPIN_FOLDER KNOB_PATTERN: facts, one a line, then those knobs and the ones that files set.
 survey() {
   echo "boot_id $boot_id"
   echo "clock $(date +%s)"
   condor_version 2>&1 | sed -n '1s/^/build /p'
   for file in "$1"/zz-poolkeeper-*; do [ ! -e "$file" ] || echo "dropin $file"; done
-  knobs=$(condor_config_val -subsystem STARTD -dump -verbose -expanded "$2" 2>&1) || echo 'broken yes'
+  set_in_files=$(condor_config_val -summary 2>/dev/null | sed -n 's/^\([A-Za-z0-9_.]*\) = .*/\1/p' | paste -sd '|')
+  knobs=$(condor_config_val -subsystem STARTD -dump -verbose -info -expanded "$2|^($set_in_files)\$" 2>&1) || echo 'broken yes'
   printf '\n%s\n' "$knobs"
 }
 

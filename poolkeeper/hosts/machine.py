@@ -20,6 +20,10 @@ class Machine(Struct, omit_defaults=True):
     ends: int | None = None
     removed: float | None = None
 
+    def may_be(self, name: str) -> bool:
+        """HTCondor and the resolver often disagree on a host's domain."""
+        return self.name.partition(".")[0] == name.partition(".")[0]
+
     @property
     def shared_port(self) -> bool:
         return "sock=" in self.address

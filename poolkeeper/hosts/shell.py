@@ -24,6 +24,7 @@ POLICY = (
     r"MAXJOBRETIREMENTTIME|MACHINEMAXVACATETIME|CLAIM_WORKLIFE|START_(LOCAL|SCHEDULER|VANILLA)_UNIVERSE)$"
 )
 REPLY = "poolkeeper:"  # What comes before this is the noise of login scripts.
+KNOB = re.compile(r"^([\w.]+) (?:= ?(.*)|@=(\w+)\n((?s:.*?))\n *@\3)\n+((?: #.*\n)+)", re.MULTILINE)
 SSH_FAILED = 255
 LASTING = re.compile("Permission denied|Host key verification failed|Bad configuration|Bad owner")
 
@@ -31,6 +32,7 @@ LASTING = re.compile("Permission denied|Host key verification failed|Bad configu
 class Knob(Struct, frozen=True):
     value: str
     source: str
+    expects: str = ""  # HTCondor's word on its type, such as "INT from 0 to 100".
 
 
 class Survey(Struct, frozen=True):
@@ -163,13 +165,16 @@ def parse_reply(reply: str) -> tuple[defaultdict[str, list[str]], str]:
 
 def parse_survey(reply: str) -> Survey:
     facts, text = parse_reply(reply)
-    knobs = re.findall(r"^([\w.]+) (?:= ?(.*)|@=(\w+)\n((?s:.*?))\n *@\3)\n+ # at: (.*)", text, re.MULTILINE)
+    knobs = {}
+    for name, line, _, block, comments in KNOB.findall(f"{text}\n"):
+        about = dict(re.findall(r"^ # (at|expected values) ?: (.*)", comments, re.MULTILINE))
+        knobs[name.upper()] = Knob(line or block, about.get("at", ""), about.get("expected values", ""))
     return Survey(
         boot_id=facts["boot_id"][0],
         clock=float(facts["clock"][0]),
         build="".join(facts["build"]),
         config_error=printable(text.strip()[-400:]) if facts["broken"] else "",
-        knobs={name.upper(): Knob(line or block, source) for name, line, _, block, source in knobs},
+        knobs=knobs,
         dropins=facts["dropin"],
         changed=facts["changed"],
     )

@@ -145,10 +145,14 @@ class Rebooted(Once, frozen=True):
 
 
 class NewBuild(Step, frozen=True):
-    """A new build is installed, and the host's config parses under it."""
+    """A new build is installed, and the host's config parses under it.
+
+    A host on one of the builds `ahead` had been upgraded before the run, so it need not change.
+    """
 
     to: str | None = None
     skip_major: bool = False
+    ahead: list[str] = []
 
     def check(self, host: Host) -> Verdict:
         installed, before = host.survey().build, host.notes["build"]
@@ -157,8 +161,7 @@ class NewBuild(Step, frozen=True):
         if self.to and not is_version(installed, self.to):
             raise failed(host, "install", f"it ended on {short_build(installed)}, not on {self.to}")
         if installed == before:
-            reached = (lane.notes.get("installed") for lane in host.peers().values())
-            if not self.to and installed not in reached:
+            if not self.to and installed not in self.ahead:
                 raise failed(
                     host, "install", f"the install command changed nothing: still {short_build(before)}"
                 )

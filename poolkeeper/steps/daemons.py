@@ -88,6 +88,22 @@ class Restarted(Step, frozen=True):
         host.notes["restarted"] = True
 
 
+class Refreshed(Step, frozen=True):
+    """The master has no new binary left to find, which would make it evict jobs later."""
+
+    def check(self, host: Host) -> Verdict:
+        return Needed("its master to restart") if not host.lane.applied or has_new_binary(host) else Done()
+
+    def apply(self, host: Host) -> None:
+        confirm_empty(host)
+        host.require_sound_config()
+        if has_new_binary(host):
+            host.notes["restarted"] = True
+            host.send(Command.RESTART)
+        else:
+            host.send(Command.RECONFIG)  # It then looks at once, and finds even a binary of the same build.
+
+
 class On(Step, frozen=True):
     """The daemons that were on before are on, and no others.
 

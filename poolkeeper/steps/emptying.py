@@ -7,10 +7,10 @@ import msgspec
 
 from poolkeeper.condor.facts import Job, Startd
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.step import Again, Done, Needed, Step, Verdict, Waiting
-from poolkeeper.errors import Failure, Fault
+from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
+from poolkeeper.errors import Failure, Fault, Unreachable
 from poolkeeper.steps.eviction import Eviction, ending, listing
-from poolkeeper.steps.gate import require_hold
+from poolkeeper.steps.gate import require_hold, undone
 from poolkeeper.values import counted
 
 CHECKPOINT_NEWS = 30  # How long a schedd gets to hear that a job has left its host.
@@ -22,14 +22,17 @@ def closed_startds(host: Host) -> dict[str, Startd]:
     require_hold(host)
     startds = host.startds()
     if not all(startd.in_force and startd.gated for startd in startds.values()):
-        raise Again("its gate was open")
+        raise undone(host, "its gate was open")
     return startds
 
 
 def confirm_empty(host: Host) -> None:
     """Ask the host itself, behind its closed gate. Every destructive step does so right before it acts."""
-    if any(startd.claimed for startd in closed_startds(host).values()):
-        raise Again("a job has landed on it")
+    for startd in closed_startds(host).values():
+        if startd.claimed:
+            raise undone(host, "a job has landed on it")
+        if startd.drained_for:
+            host.notes["drained for"] = startd.drained_for
 
 
 def closed_at(host: Host) -> float:
@@ -181,14 +184,10 @@ class QueueQuiet(Step, frozen=True):
         if self.for_good:
             at_risk = [job for job in jobs if not job.dagman]
         elif self.for_long:
-            # The run has emptied its own hosts. What a schedd still lists on them has already left.
-            lanes = host.peers() if jobs else {}
-            elsewhere = (
-                job for job in jobs if job.machine not in lanes or lanes[job.machine].state == "failed"
-            )
-            at_risk = [job for job in jobs if job.local and not job.dagman] + [
-                j for j in elsewhere if not j.local
-            ]
+            live = {
+                name for name in {job.machine for job in jobs if not job.local} if may_have_jobs(host, name)
+            }
+            at_risk = [job for job in jobs if (not job.dagman if job.local else job.machine in live)]
         if self.eviction.jobs == "evict" or (deadline is not None and now >= deadline):
             for job in at_risk:
                 host.remark(f"Job {job.label} was not waited for.")
@@ -207,6 +206,19 @@ class QueueQuiet(Step, frozen=True):
         if self.for_long and now - max(host.lane.since, host.notes.get("last stirred", 0)) < DAGMAN_REACTS_IN:
             return Waiting("its DAGs to come to rest", now + 1)
         return Done()
+
+
+def may_have_jobs(access_point: Host, name: str) -> bool:
+    """A schedd goes on listing jobs that have left a host which the run emptied, or which is dead."""
+    lane = access_point.peers().get(name)
+    if lane is None:
+        return True
+    if lane.open and lane.held:
+        return False
+    try:
+        return bool(access_point.peer(access_point.pool.ledger.machines([name])[name]).running("STARTD"))
+    except Unreachable:
+        return False
 
 
 class Drained(Step, frozen=True):

@@ -1,24 +1,43 @@
 """Flocked pools stand in for each other, so their central managers are never down together."""
 
-from poolkeeper.config import Config, listed
+import re
+from contextlib import suppress
+
+from poolkeeper.config import listed
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.ledger import key
+from poolkeeper.engine.planner import Planner
+from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.step import Done, Step, Verdict, Waiting
 from poolkeeper.errors import Fault, Refused, suggestion
 
 
-def partners(config: Config, pool: str) -> list[str]:
-    """It is enough that one of two pools names the other."""
-    named = config.pools[pool].flocks_with if pool in config.pools else []
-    for name in set(named) - config.pools.keys():
-        raise Refused(
-            f"flocks_with names {name}, which is not under [pools].{suggestion(name, config.pools)}"
-        )
-    return [
-        name
-        for name, other in config.pools.items()
-        if name != pool and (name in named or pool in other.flocks_with)
-    ]
+def flock_covered(plan: Planner) -> list[Step]:
+    """The step, if some other pool in the config flocks with this one, either way."""
+    pool, pools = plan.pool, plan.config.pools
+    for name in {name for each in pools.values() for name in each.flocks_with} - pools.keys():
+        raise Refused(f"flocks_with names {name}, which is not under [pools].{suggestion(name, pools)}")
+    others = [name for name in pools if name != pool.name]
+    partners = [name for name in others if flocks(pool, pool.name, name) or flocks(pool, name, pool.name)]
+    return [FlockCovered(partners)] if partners else []
+
+
+def flocks(pool: Pool, source: str, target: str) -> bool:
+    """By the config, or by a schedd's FLOCK_TO. The last answer stands while the schedds are down."""
+    pools, remembered = pool.config.pools, key(source, "flocks-to", target)
+    if target in pools[source].flocks_with:
+        return True
+    with suppress(Fault):
+        schedds = pool.condor.query("ads", listed(pools[source].collector), "SCHEDD", None)
+        told = [pool.condor.settings(ad.address, ["FLOCK_TO"]).get("FLOCK_TO", "") for ad in schedds]
+        if told:
+            found = host_names(told) & host_names(listed(pools[target].collector) or pool.condor.collectors)
+            pool.ledger.redis.set(remembered, "yes" * bool(found))
+    return bool(pool.ledger.redis.get(remembered))
+
+
+def host_names(texts: list[str]) -> set[str]:
+    return {word.partition(":")[0] for word in re.findall(r"[^,\s]+", " ".join(texts).lower())}
 
 
 class FlockCovered(Step, frozen=True):
@@ -27,12 +46,14 @@ class FlockCovered(Step, frozen=True):
     Each pair of pools has a lock, which holds a run's number and is free once that run has ended.
     """
 
+    partners: list[str]
+
     def patience(self, host: Host) -> None:
         return None
 
     def check(self, host: Host) -> Verdict:
         ledger, change = host.pool.ledger, host.pool.ledger.change()
-        for partner in partners(host.config, host.pool.name):
+        for partner in self.partners:
             lock = key("flock", *sorted([partner, host.pool.name]))
             holder = ledger.redis.get(lock)
             if holder and (run := ledger.run(int(holder))).pool == partner and not run.ended:

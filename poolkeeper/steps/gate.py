@@ -8,7 +8,7 @@ from poolkeeper.condor.facts import Command
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Hold, Marks
 from poolkeeper.engine.step import Again, Done, Needed, Step, Verdict
-from poolkeeper.errors import Failure, Fault
+from poolkeeper.errors import Failure, Fault, Trouble
 from poolkeeper.values import printable, some
 
 PERSONS_PATIENCE = 10
@@ -24,6 +24,8 @@ class Gated(Step, frozen=True):
             return Needed()
         if behind := self.behind(host):
             return Needed(f"{some(behind)} to take up its holds")
+        if (told := host.notes.pop("reconfigured", None)) and (died := set(told) - host.running().keys()):
+            raise Failure(f"{some(died)} stopped on reading its config. Look at its log")
         host.applied = host.marks.serial
         return Done()
 
@@ -32,7 +34,9 @@ class Gated(Step, frozen=True):
             host.put_dropins()
             if host.marks.holds:
                 require_gate_on_disk(host)
-        for daemon, address in self.behind(host).items():
+        behind = self.behind(host)
+        host.notes["reconfigured"] = list(behind)
+        for daemon, address in behind.items():
             if "STARTD" in daemon:
                 update_startd(host, address)
             else:
@@ -84,7 +88,7 @@ def require_gate_on_disk(host: Host) -> None:
     host.require_sound_config()
     gate = gate_name(host.site)
     for name, knob in host.survey().knobs.items():
-        if re.search(r"(^|[._])START$", name) and not requires(knob.value, gate):
+        if re.search(r"^(STARTD\.)?(SLOT\w*_)?START$", name) and not requires(knob.value, gate):
             folder = host.config.access(host.machine.groups).dropin_dir
             raise Failure(
                 f"the gate has no effect: {name} is set at {knob.source}, after poolkeeper's file in "
@@ -135,6 +139,12 @@ class Reopened(Gated, frozen=True):
     def before(self, marks: Marks, host: Host) -> None:
         marks.release_run(host.run.id)
         marks.release_swap(host.run.id)
+        # A drain does not outlive its startd, and whoever asked for it still wants the host empty.
+        if (reason := host.notes.get("drained for")) and (host.notes.get("restarted") or marks.resume):
+            marks.hold(Hold("condor_drain", reason, time.time()))
+            host.remark(
+                f"It had been drained by hand ({reason}), so it stays offline until `online --force`."
+            )
 
 
 class Held(Gated, frozen=True):
@@ -174,4 +184,9 @@ class Released(Gated, frozen=True):
 
 def require_hold(host: Host) -> None:
     if not host.marks.of_run(host.run.id):
-        raise Again("its hold was released")
+        raise undone(host, "its hold was released")
+
+
+def undone(host: Host, why: str) -> Trouble:
+    """A run that is being cancelled has no earlier step to go back to."""
+    return Again(why) if host.run.phase == "work" else Failure(why)

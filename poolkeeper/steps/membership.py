@@ -1,6 +1,7 @@
 """Hosts that join the pool, and hosts that leave it."""
 
 import time
+from contextlib import suppress
 from typing import ClassVar
 
 from poolkeeper.engine.host import Host
@@ -10,6 +11,16 @@ from poolkeeper.errors import Failure, Fault
 from poolkeeper.steps.commands import Once
 
 SERVICE_COMMANDS = {"start": "systemctl enable --now condor", "stop": "systemctl disable --now condor"}
+
+
+class Unused(Step, frozen=True):
+    """HTCondor is not at work on the host, whatever the collector lists."""
+
+    def check(self, host: Host) -> Verdict:
+        with suppress(Fault):
+            if not host.lane.held and host.running():
+                raise Failure("HTCondor is running there already")
+        return Done()
 
 
 class ClosedInAdvance(Step, frozen=True):

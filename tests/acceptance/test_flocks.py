@@ -9,7 +9,6 @@ def test_flocked_jobs_count_and_central_managers_are_never_down_together(new_lab
     pools = f"""
         [pools.near]
         collector = "{lab.fqdn("cm")}"
-        flocks_with = ["far"]
         [pools.far]
         collector = "{lab.fqdn("cm2")}"
     """

@@ -64,6 +64,7 @@ def test_a_host_joins_closed_and_leaves_empty(new_lab, keeper):
 
 def test_hosts_keep_quiet_hours_in_their_own_time_without_poolkeeper(new_lab, keeper):
     lab = new_lab(workers=3, config="POLLING_INTERVAL = 1")
+    before = running_daemons(lab)
     # wn001 is put in a zone where it is now just after midnight, in the midst of its quiet hours.
     hours_ahead = -time.gmtime().tm_hour
     lab.write("wn001", "/etc/sysconfig/condor", f"TZ=LAB{-hours_ahead}\n")
@@ -83,7 +84,6 @@ def test_hosts_keep_quiet_hours_in_their_own_time_without_poolkeeper(new_lab, ke
         hosts = "wn003"
     """
     k = keeper(lab, rules)
-    before = running_daemons(lab)
     suspended, vacated = (jobs.saving(lab, host=host).wait_running() for host in ("wn001", "wn002"))
 
     k("quiet", "--yes")
@@ -107,3 +107,17 @@ def test_hosts_keep_quiet_hours_in_their_own_time_without_poolkeeper(new_lab, ke
     k.configure()
     k("quiet", "--yes")
     assert_upgraded(lab, before)
+
+
+def test_a_desktops_limit_on_suspension_evicts_no_job_as_quiet_ends(new_lab, keeper):
+    limit = 'POLLING_INTERVAL = 1\nPREEMPT = Activity == "Suspended" && time() - EnteredCurrentActivity > 3'
+    lab = new_lab(workers=1, config=limit)
+    job, now = jobs.plain(lab).wait_running(), int(time.time()) % 86400
+    k = keeper(
+        lab, f'[quiet.now]\nhosts = "wn001"\nfrom = {(now - 3600) % 86400}\nto = {(now + 25) % 86400}\n'
+    )
+
+    k("quiet", "--yes")
+
+    until(lambda: job.events(UNSUSPENDED) or job.evictions, 150, "quiet to end")
+    assert job.finish().evictions == 0

@@ -109,6 +109,8 @@ def test_offline_works_or_names_the_cause_and_kills_no_job(new_lab, keeper):
     assert "50.config" in refusal("/etc/condor/config.d/50.config", "this is no setting\n")
     assert "is not an expression" in refusal("/etc/condor/config.d/50.config", "PREEMPT = (Memory >\n")
 
+    assert "POLLING_INTERVAL = 5s" in refusal("/etc/condor/config.d/50.config", "POLLING_INTERVAL = 5s\n")
+
     lab.on("wn001", "mount -o bind,ro /etc/condor/config.d /etc/condor/config.d")
     assert "read-only" in k("offline", "wn001", "--reason", "test", status=1).stdout
     k("online", "wn001")

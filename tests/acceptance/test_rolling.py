@@ -142,3 +142,24 @@ def test_roll_picks_hosts_and_keeps_a_sick_one_offline(lab, keeper):
     k("retry", run)
     k("watch", run)  # A second run of the command would fail, with nothing to remove.
     until(lambda: not is_closed(lab, "wn002"), 10, "wn002 to reopen")
+
+
+def test_rolling_work_leaves_no_trap_behind(new_lab, keeper):
+    """A new binary, a hand-made drain, a site's own daemon, a trial host, and an install that fails."""
+    monitor = "MON = /bin/sleep\nMON_ARGS = infinity\nDAEMON_LIST = MASTER STARTD MON"
+    lab = new_lab(workers=2, extra={"wn002": Host("execute", monitor)})
+    k = keeper(lab, commands={"install": "[ ! -e /fails ] && copy-binaries"})
+
+    k("roll", "install", "wn001", "--yes")
+    assert set(lab.builds("wn001").values()) == {lab.new_build}
+
+    lab.on("cm", f"condor_drain -reason bad-disk {lab.fqdn('wn002')}")
+    until(lambda: lab.slots("wn001")[0]["CondorVersion"] == lab.new_build, 30, "wn001's new ads")
+    report = k("rolling-upgrade", "wn001", "wn002", "--yes").stdout
+    assert "wn001: Already on" in report and set(lab.builds("wn002").values()) == {lab.new_build}
+    assert is_closed(lab, "wn002") and state_of(k, "wn002")["holds"][0]["reason"] == "bad-disk"
+
+    job = jobs.plain(lab).wait_running()
+    lab.on("ap", "touch /fails")
+    k("rolling-upgrade", "ap", "--yes", status=1)
+    assert "schedd" in lab.daemons("ap") and job.finish().evictions == 0

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from sandbox import Host, jobs, until
-from tests.acceptance.judging import OWN_PORT, lanes, our_files, running_daemons
+from tests.acceptance.judging import OWN_PORT, detached, lanes, our_files, running_daemons, wait_for_text
 
 
 @pytest.mark.parametrize("port", ["", OWN_PORT], ids=["shared-port", "own-port"])
@@ -113,3 +113,17 @@ def test_a_worker_without_administrator_access_takes_no_work(new_lab, keeper):
         lab.on(host, "systemctl reload condor")
     k("watch", str(run["id"]))
     assert our_files(lab)
+
+
+def test_an_access_point_stays_on_for_the_jobs_of_a_skipped_host(new_lab, keeper):
+    lab = new_lab(workers=1)
+    k = keeper(lab, '[pools.main]\ncollector = "10.77.0.2"\n')
+    job = jobs.plain(lab).wait_running()
+    run = detached(k, "shutdown")
+    wait_for_text(k, run, "(alice)")
+
+    k("skip", run, "wn001")
+
+    until(lambda: "(alice)" in lanes(k, run)["ap"]["why"], 60, "the access point to wait")
+    assert "schedd" in lab.daemons("ap") and job.finish().evictions == 0
+    k("watch", run, status=1)

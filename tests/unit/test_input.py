@@ -144,6 +144,7 @@ def test_a_bad_address_is_refused_with_its_line():
         ('[groups.a]\nssh = { usr = "ops" }', "Did you mean user"),
         ('[timeouts]\nssh = "5 minutes"', "line 2.*not a duration"),
         ("[commands\n", "line 1"),
+        ('[commands]\ninstall = "dnf\xa0upgrade"', "line 2.*no-break space"),
     ],
 )
 def test_a_mistake_in_the_config_is_named(tmp_path, text, cause):
