@@ -6,6 +6,8 @@ run:ID:plan                   Plan
 run:ID:PHASE                  hash: host -> Lane
 events                        stream of Event: the audit trail
 once:KEY                      the run that an idempotency key made
+once-body:KEY                 what was asked with that key
+tokens                        hash: SHA-256 -> Token
 POOL:open                     set of the runs that the loop looks after
 POOL:changes                  stream that tells the loop which runs and lanes to read again
 POOL:tickets                  hash: id -> Ticket
@@ -17,9 +19,10 @@ POOL:workers, POOL:worker:ID  set of workers, and each one's Presence, which exp
 POOL:queue                    Celery's queue
 POOL:questions, answer:ID     lists: reads that run on a worker
 POOL:glideins                 sorted set: glidein -> when it was last seen
+POOL:flocks-to:OTHER          that one pool's jobs flock to another
 flock:POOL:POOL               the run that may take down a central manager of two pools that flock
 
-Windows, notifications, tokens and chat keep keys of their own beside these.
+Windows, notifications and chat keep keys of their own beside these.
 """
 
 import secrets

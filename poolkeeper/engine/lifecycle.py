@@ -93,12 +93,16 @@ def work_lanes(progress: Progress) -> dict[str, Lane]:
 
 def to_undo(progress: Progress) -> list[Lane]:
     """A half-done execute host is left offline. Without its vital hosts, though, the pool is stranded."""
+
+    def is_owed(lane: Lane) -> bool:
+        if lane.disturbed and lane.host in progress.plan.vital:
+            return lane.state != "done"
+        is_touched = lane.held or lane.disturbed or lane.step > 0
+        return (lane.open or lane.state == "failed") and is_touched and lane.broken_at is None
+
     return [
         Lane(lane.host, held=lane.held, disturbed=lane.disturbed, notes=lane.notes)
-        for lane in progress.lanes.values()
-        if (lane.open or lane.state == "failed")
-        and (lane.held or lane.disturbed or lane.step)
-        and (lane.broken_at is None or lane.host in progress.plan.vital)
+        for lane in filter(is_owed, progress.lanes.values())
     ]
 
 
@@ -148,7 +152,7 @@ def leftovers(progress: Progress) -> list[str]:
         if progress.lanes[host].notes.get("swapped") and applied.get(host) != marks[host].serial
     )
     held = [host for host, each in marks.items() if each.of_run(number)]
-    off = [host for host in ours if marks[host].resume]
+    off = [host for host in ours if marks[host].resume and progress.lanes[host].state != "done"]
     return [
         sentence.format(folded(sorted(hosts)))
         for hosts, sentence in (

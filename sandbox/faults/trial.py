@@ -18,7 +18,7 @@ from sandbox.faults.kinds import FAULTS
 from sandbox.faults.rig import Rig
 from sandbox.polling import until
 from sandbox.simulated import SimulatedHost, SimulatedPool
-from sandbox.simulated.site import ADMIN
+from sandbox.simulated.site import ADMIN, PATIENCE
 
 HOSTS, MAX_OUT = 5, 2
 REQUESTS = [
@@ -33,11 +33,10 @@ REQUESTS = [
 CALLS = {"vacate": 70, "shutdown": 150, "reboot": 220}  # About how many calls to the pool each makes.
 LASTS = (0.3, 1, 3, 7, 13)
 RETRIES = 2
+MOST_CHANGES = 2000
 
 
 class Trial:
-    patience = 90.0
-
     def __init__(self, rig: Rig, seed: int, faults: list[str] | None = None) -> None:
         self.rig, self.seed = rig, seed
         self.random = random = Random(seed)
@@ -130,6 +129,17 @@ class Trial:
         runs = [self.rig.ledger.run(number) for number in self.runs]
         return all(run.settled for run in runs) or any(run.state == "failed" for run in runs)
 
+    def await_runs(self) -> None:
+        """A run that is merely slow, on a loaded machine, has not hung."""
+
+        def changes() -> int:
+            return sum(each.what != "job-ended" for each in self.pool.log)
+
+        while not self.needs_a_person():
+            if (before := changes()) > MOST_CHANGES:
+                raise TimeoutError("It goes round in circles.")
+            until(lambda: self.needs_a_person() or changes() > before, PATIENCE, "any change")
+
     def end_faults(self) -> None:
         with self.pool.lock:
             self.pool.on_call = None
@@ -143,7 +153,7 @@ class Trial:
     def see_through(self) -> None:
         """A run that fails is tried again or cancelled. A lone one that has ended may be left as it is."""
         while True:
-            until(self.needs_a_person, self.patience, "the runs to end or stop")
+            self.await_runs()
             runs = [self.rig.ledger.run(number) for number in self.runs]
             self.succeeded = all(run.state == "succeeded" for run in runs)
             if not (run := next((run for run in runs if run.state == "failed"), None)):

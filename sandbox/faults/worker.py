@@ -9,7 +9,7 @@ from unittest.mock import patch
 CLOCK_AHEAD, CLOCK_BACK = signal.SIGRTMIN, signal.SIGRTMIN + 1
 STEP = 3600
 SAFEGUARDS = {
-    "markers": ("poolkeeper.steps.commands.marker", lambda host, name: f"{os.getpid()}-{name}"),
+    "emptiness": ("poolkeeper.condor.facts.Startd.claimed", []),
     "sweeper": ("poolkeeper.engine.sweeper.Sweeper.sweep", lambda sweeper: None),
     "limits": ("poolkeeper.engine.admission.within_limits", lambda hosts, out, limits: list(hosts)),
 }

@@ -100,11 +100,19 @@ def test_an_untrusted_certificate_and_one_for_another_name_are_refused(over_tls,
         make_app(over_tls.direct, url).connection().connect()
 
 
-def test_a_run_works_over_tls_with_the_sites_own_authority(over_tls):
-    over_tls.configure(
-        f'redis_url = "rediss://localhost:{over_tls.port}?ssl_ca_certs={over_tls.certificate}"'
-    )
-    over_tls.start_worker()
+def test_a_run_works_over_tls_with_a_password_that_is_never_shown(over_tls):
+    site, password = over_tls, "s3cret/@:#?%x"
+    (site.folder / "password").write_text(password + "\n")
+    site.ledger.redis.config_set("requirepass", password)
+    site.configure(f"""
+        redis_url = "rediss://localhost:{site.port}?ssl_ca_certs={site.certificate}"
+        redis_password_file = "password"
+    """)
+    site.start_worker(wait=False)
+    site.cli("offline", "wn001", "--reason", "disk")
+    assert site.pool["wn001"].closed
 
-    over_tls.cli("offline", "wn001", "--reason", "disk")
-    assert over_tls.pool["wn001"].closed
+    site.redis.kill()
+    refusal, log = site.cli("runs", status=2).stderr, site.folder / "worker.log"
+    until(lambda: "Redis does not answer" in log.read_text(), 60, "the worker to notice")
+    assert "s3cret" not in refusal + log.read_text()
