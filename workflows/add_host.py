@@ -9,7 +9,7 @@ from poolkeeper.steps.collector import Advertised, Registered
 from poolkeeper.steps.commands import Ran
 from poolkeeper.steps.daemons import Saved
 from poolkeeper.steps.gate import Gated, Reopened
-from poolkeeper.steps.membership import ClosedInAdvance, MasterUp, Service, Unused
+from poolkeeper.steps.membership import SERVICE_STARTED, ClosedInAdvance, MasterUp, Unused
 from poolkeeper.values import printable
 
 
@@ -27,7 +27,7 @@ def add_host(plan: Planner, hosts: list[str], *, execute_only: bool = False) -> 
     plan.require_command("provision", new)
 
     closed = ClosedInAdvance({host.name: host.groups for host in new}, execute_only)
-    started = Ran("provision", when_empty=False), closed, Service("start"), MasterUp()
+    started = Ran("provision", when_empty=False), closed, SERVICE_STARTED, MasterUp()
     proved = Saved(), Gated(), Registered(), Advertised(), Healthy()
     plan.each("Add", new, Unused(), closed, *started, *proved, Reopened())
 

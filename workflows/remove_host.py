@@ -6,7 +6,7 @@ from poolkeeper.steps.daemons import Off, On, Saved
 from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.eviction import Eviction
 from poolkeeper.steps.gate import Closed
-from poolkeeper.steps.membership import Cleared, Forgotten, Service
+from poolkeeper.steps.membership import SERVICE_STOPPED, Cleared, Forgotten
 from poolkeeper.workflows.rolling import WAIT
 
 
@@ -28,5 +28,5 @@ def remove_host(plan: Planner, hosts: Hosts, *, gone: bool = False, eviction: Ev
     eviction.forecast(plan, plan.jobs_on(hosts))
     plan.check(hosts, Fit(ssh=True))
     emptied = Saved(), Closed(stops_queue=True), Empty(eviction), QueueQuiet(eviction, for_good=True)
-    plan.each("Remove", hosts, *emptied, Off(), Service("stop"), Cleared(), Forgotten(), turns=1)
+    plan.each("Remove", hosts, *emptied, Off(), SERVICE_STOPPED, Cleared(), Forgotten(), turns=1)
     plan.on_cancel("Turn the daemons on again", hosts, On())

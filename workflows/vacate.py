@@ -1,4 +1,3 @@
-
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import Hosts, workflow
 from poolkeeper.steps.checks import Fit

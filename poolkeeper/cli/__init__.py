@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -49,8 +48,6 @@ class Commands(click.Group):
         for modules in COMMANDS.values():
             for module, names in modules.items():
                 if cmd_name in names:
-                    if not find_spec(f"{__name__}.{module}"):
-                        return None
                     command: click.Command = getattr(import_module(f"{__name__}.{module}"), cmd_name)
                     return command
         from poolkeeper.cli.workflows import workflow_command, workflow_names

@@ -10,7 +10,8 @@ import htcondor2
 from htcondor2 import AdType
 from htcondor2.htcondor2_impl import _send_generic_payload_command
 
-from poolkeeper.condor.dropins import gate_name, requires, stamp_name
+from poolkeeper.condor.dropins import gate_name, stamp_name
+from poolkeeper.condor.expressions import requires
 from poolkeeper.condor.facts import PLUMBING, Ad, Command, Daemon, Job, Load, Slot, Startd
 from poolkeeper.errors import Denied, Fault, Refused, Unreachable
 
@@ -158,10 +159,11 @@ def send(address: str, commands: list[tuple[Command, str | None]]) -> None:
 
 
 def settings(address: str, names: list[str]) -> dict[str, str]:
-    """The values that a daemon is running with."""
+    """What a daemon is running with. A setting that it lacks is empty, as it is to HTCondor."""
     remote = htcondor2.RemoteParam(located(address))
-    spelled = {key.lower(): key for key in remote}
-    return {name: remote[spelled[name.lower()]] for name in names if name.lower() in spelled}
+    spelled = {key.upper(): key for key in remote}
+    found = {name: remote[spelled[name.upper()]] if name.upper() in spelled else "" for name in names}
+    return {name: "" if text == "Not defined" else text for name, text in found.items()}
 
 
 def set_settings(address: str, values: dict[str, str]) -> None:

@@ -5,17 +5,7 @@ import re
 import classad2
 import htcondor2
 
-from poolkeeper.condor.calls import located, one_of, query, unparsable, value
-
-UNDEFINED = "Not defined"
-
-
-def live(address: str, names: list[str]) -> dict[str, str]:
-    """What a daemon is running with. A setting that it lacks is empty, as it is to HTCondor."""
-    remote = htcondor2.RemoteParam(located(address))
-    spelled = {key.upper(): key for key in remote}
-    found = {name: remote[spelled[name]] if name in spelled else "" for name in names}
-    return {name: "" if text == UNDEFINED else text for name, text in found.items()}
+from poolkeeper.condor.calls import one_of, query, unparsable, value
 
 
 def master_times(collectors: list[str], machines: list[str]) -> dict[str, tuple[int, int]]:

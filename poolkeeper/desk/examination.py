@@ -13,11 +13,11 @@ from poolkeeper.condor.dropins import gate_name
 from poolkeeper.condor.facts import short_build
 from poolkeeper.engine.host import Host
 from poolkeeper.errors import Denied, Failure, Refused, Trouble
+from poolkeeper.hosts.knobs import POLICY
 from poolkeeper.hosts.settings import ConfigFiles, Disk
-from poolkeeper.hosts.shell import POLICY
 from poolkeeper.steps.gate import Gated, require_gate_on_disk
 from poolkeeper.steps.rescue import stranded_by
-from poolkeeper.steps.settings import AsOnDisk, values_of
+from poolkeeper.steps.settings import AsOnDisk
 from poolkeeper.values import span
 
 Level = Literal["problem", "warning"]
@@ -121,7 +121,7 @@ def leftover_files(host: Host) -> Iterator[Finding]:
 
 def gate_findings(host: Host) -> Iterator[Finding]:
     if not host.by_ssh and "STARTD" in (running := host.running()):
-        start = values_of(host, running["STARTD"].address, ["START"])["START"]
+        start = host.condor.settings(running["STARTD"].address, ["START"])["START"]
         if gate_name("") not in start:
             fix = "Install config/htcondor/remote-gate.config there."
             yield Finding("problem", "gate", "It is not prepared for remote configuration.", fix)

@@ -16,7 +16,7 @@ from poolkeeper.errors import Refused, Trouble
 from poolkeeper.hosts.machine import Machine
 from poolkeeper.hosts.selection import folded
 from poolkeeper.hosts.settings import ConfigFiles, Disk, checked_names, exactly
-from poolkeeper.steps.settings import daemon_list, main_daemon, same, values_of
+from poolkeeper.steps.settings import daemon_list, main_daemon, same
 
 FOLDERS = {"install": "RELEASE_DIR", "log": "LOG", "spool": "SPOOL", "execute": "EXECUTE"}
 MOST_SETTINGS = 50
@@ -192,7 +192,7 @@ def describe(
 def live_values(host: Host, names: list[str]) -> dict[str, str]:
     running = host.running()
     daemon = running.get(main_daemon(running))
-    return values_of(host, daemon.address if daemon else host.machine.address, names)
+    return host.condor.settings(daemon.address if daemon else host.machine.address, names)
 
 
 @question

@@ -16,12 +16,12 @@ from poolkeeper.engine.marks import Hold, Marks
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import POOL, Lane, Run, Ticket
 from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
+from poolkeeper.hosts.knobs import POLICY
 from poolkeeper.hosts.machine import ADDRESS, Machine
-from poolkeeper.hosts.shell import POLICY, Outcome, Survey
+from poolkeeper.hosts.shell import Outcome, Survey
 
 T = TypeVar("T")
 FENCE_IS_FRESH = 0.5
-NUMERIC = ("INT", "LONG", "DOUBLE", "BOOL")
 
 
 class Superseded(Exception):
@@ -182,7 +182,7 @@ class Host:
         typed = {
             name: (knob.value, knob.expects)
             for name, knob in knobs.items()
-            if name not in policy and knob.expects.startswith(NUMERIC)
+            if name not in policy and knob.file and knob.numeric
         }
         suspects = typed and self.batch.shared(repr(typed), lambda: self.condor.call("knobs.mistyped", typed))
         for name in suspects:

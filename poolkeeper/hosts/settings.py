@@ -7,6 +7,7 @@ from importlib.resources import files
 from msgspec import Struct
 
 from poolkeeper.errors import Failure, Refused
+from poolkeeper.hosts.knobs import Knob, parse_knobs
 from poolkeeper.hosts.machine import Machine
 from poolkeeper.hosts.shell import Shell, call, parse_reply
 from poolkeeper.values import printable
@@ -14,23 +15,6 @@ from poolkeeper.values import printable
 FUNCTIONS = files(__package__).joinpath("settings.sh").read_text()
 COPIES = "/var/lib/poolkeeper/configs"
 NAME = re.compile(r"[A-Za-z_][\w.]{0,199}", re.ASCII)
-ENTRY = re.compile(r"^([\w.]+) (?:= ?(.*)|@=(\w+)\n((?s:.*?))\n *@\3)\n+((?: #.*\n)+)", re.MULTILINE)
-
-
-class Setting(Struct, frozen=True):
-    """`expects` is HTCondor's word on its type, such as "INT from 0 to 100"."""
-
-    name: str
-    value: str
-    source: str
-    raw: str = ""
-    expects: str = ""
-    needs_restart: bool = False
-
-    @property
-    def file(self) -> str:
-        """Empty for a value that no file sets."""
-        return "" if self.source.startswith("<") else self.source.partition(", line ")[0]
 
 
 class Disk(Struct, frozen=True):
@@ -43,7 +27,7 @@ class Disk(Struct, frozen=True):
     sources: list[str]
     processes: list[str]
     master_pid: int
-    by_daemon: dict[str, dict[str, Setting]]
+    by_daemon: dict[str, dict[str, Knob]]
     error: str = ""
     untried: bool = False
 
@@ -100,22 +84,7 @@ def parse_disk(reply: str) -> Disk:
         sources=facts["source"],
         processes=facts["process"],
         master_pid=int("".join(facts["master_pid"]) or 0),
-        by_daemon={daemon: parse_settings(section) for daemon, section in sections.items()},
+        by_daemon={daemon: parse_knobs(section) for daemon, section in sections.items()},
         error=(printable(complaint.strip()[-400:]) or "condor_config_val fails") if broken else "",
         untried=bool(facts["untried"]),
     )
-
-
-def parse_settings(dump: str) -> dict[str, Setting]:
-    settings = {}
-    for name, line, _, block, comments in ENTRY.findall(f"{dump}\n"):
-        about = dict(re.findall(r"^ # (at|raw|expected values|restart required) ?: (.*)", comments, re.M))
-        settings[name.upper()] = Setting(
-            name,
-            line or block,
-            about.get("at", "<Default>"),
-            about.get("raw", ""),
-            about.get("expected values", ""),
-            about.get("restart required") == "true",
-        )
-    return settings

@@ -13,26 +13,15 @@ from msgspec import Struct
 from poolkeeper.condor.dropins import Dropins
 from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Failure, Unreachable
+from poolkeeper.hosts.knobs import POLICY, Knob, parse_knobs
 from poolkeeper.hosts.machine import ADDRESS, Machine
 from poolkeeper.values import printable
 
 FUNCTIONS = files(__package__).joinpath("host.sh").read_text()
 MARKERS = "/var/lib/poolkeeper/commands"
-POLICY = (
-    r"^([^.]+\.)?(SLOT[0-9A-Z_]*_)?"
-    r"(START|PREEMPT|KILL|SUSPEND|CONTINUE|RANK|IS_OWNER|WANT_SUSPEND|WANT_VACATE|WANT_HOLD|"
-    r"MAXJOBRETIREMENTTIME|MACHINEMAXVACATETIME|CLAIM_WORKLIFE|START_(LOCAL|SCHEDULER|VANILLA)_UNIVERSE)$"
-)
 REPLY = "poolkeeper:"  # What comes before this is the noise of login scripts.
-KNOB = re.compile(r"^([\w.]+) (?:= ?(.*)|@=(\w+)\n((?s:.*?))\n *@\3)\n+((?: #.*\n)+)", re.MULTILINE)
 SSH_FAILED = 255
 LASTING = re.compile("Permission denied|Host key verification failed|Bad configuration|Bad owner")
-
-
-class Knob(Struct, frozen=True):
-    value: str
-    source: str
-    expects: str = ""  # HTCondor's word on its type, such as "INT from 0 to 100".
 
 
 class Survey(Struct, frozen=True):
@@ -165,16 +154,12 @@ def parse_reply(reply: str) -> tuple[defaultdict[str, list[str]], str]:
 
 def parse_survey(reply: str) -> Survey:
     facts, text = parse_reply(reply)
-    knobs = {}
-    for name, line, _, block, comments in KNOB.findall(f"{text}\n"):
-        about = dict(re.findall(r"^ # (at|expected values) ?: (.*)", comments, re.MULTILINE))
-        knobs[name.upper()] = Knob(line or block, about.get("at", ""), about.get("expected values", ""))
     return Survey(
         boot_id=facts["boot_id"][0],
         clock=float(facts["clock"][0]),
         build="".join(facts["build"]),
         config_error=printable(text.strip()[-400:]) if facts["broken"] else "",
-        knobs=knobs,
+        knobs=parse_knobs(text),
         dropins=facts["dropin"],
         changed=facts["changed"],
     )

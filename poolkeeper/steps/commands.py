@@ -63,10 +63,11 @@ class Once(Step, frozen=True):
 
 
 class Ran(Once, frozen=True):
-    """The site's command has run."""
+    """The site's command has run. `otherwise` stands in if the config has none by that name."""
 
     command: str
     when_empty: bool = True
+    otherwise: str | None = None
     disrupts: ClassVar[bool] = True
 
     def describe(self) -> str:
@@ -78,7 +79,7 @@ class Ran(Once, frozen=True):
     def apply(self, host: Host) -> None:
         if self.when_empty:
             confirm_empty(host)
-        self.start(host, host.command(self.command))
+        self.start(host, host.command(self.command) or self.otherwise)
 
 
 class Hooked(Once, frozen=True):

@@ -3,7 +3,8 @@
 import re
 import time
 
-from poolkeeper.condor.dropins import REASON, gate_name, requires, stamp_name
+from poolkeeper.condor.dropins import REASON, gate_name, stamp_name
+from poolkeeper.condor.expressions import requires
 from poolkeeper.condor.facts import Command
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Hold, Marks

@@ -2,15 +2,15 @@
 
 import time
 from contextlib import suppress
-from typing import ClassVar
 
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.step import Done, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault
-from poolkeeper.steps.commands import Once
+from poolkeeper.steps.commands import Ran
 
-SERVICE_COMMANDS = {"start": "systemctl enable --now condor", "stop": "systemctl disable --now condor"}
+SERVICE_STARTED = Ran("start", when_empty=False, otherwise="systemctl enable --now condor")
+SERVICE_STOPPED = Ran("stop", when_empty=False, otherwise="systemctl disable --now condor")
 
 
 class Unused(Step, frozen=True):
@@ -40,22 +40,6 @@ class ClosedInAdvance(Step, frozen=True):
         host.machine.groups, host.machine.removed = self.groups[host.name], None
         host.moved = host.notes["new"] = True
         host.put_dropins()
-
-
-class Service(Once, frozen=True):
-    """HTCondor's service has been started, or stopped."""
-
-    command: str
-    disrupts: ClassVar[bool] = True
-
-    def describe(self) -> str:
-        return f"The {self.command} command has run"
-
-    def name(self, host: Host) -> str:
-        return self.command
-
-    def apply(self, host: Host) -> None:
-        self.start(host, host.command(self.command) or SERVICE_COMMANDS[self.command])
 
 
 class MasterUp(Step, frozen=True):

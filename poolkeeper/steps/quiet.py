@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from poolkeeper.condor.dropins import Quiet, quiet_name, quiet_stamp_name, requires
+from poolkeeper.condor.dropins import Quiet, quiet_name, quiet_stamp_name
+from poolkeeper.condor.expressions import requires
 from poolkeeper.condor.facts import Command
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Marks

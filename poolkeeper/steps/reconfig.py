@@ -21,7 +21,6 @@ from poolkeeper.steps.settings import (
     needs_restart,
     own_file,
     require_harmless,
-    values_of,
 )
 from poolkeeper.values import some
 
@@ -159,7 +158,7 @@ class Reconfigured(Editing, frozen=True):
             running = host.running()
             disk = self.vet(host, running)
             if master_is_current(host, disk):
-                pid = values_of(host, host.machine.address, ["PID"])["PID"]
+                pid = host.condor.settings(host.machine.address, ["PID"])["PID"]
                 running["MASTER"] = Daemon(int(pid) if pid.isdigit() else 0, host.machine.address)
             else:
                 host.remark("Its master was left out: a reconfig would restart it on the new binary on disk.")
@@ -175,7 +174,7 @@ class Reconfigured(Editing, frozen=True):
         for kind in running.keys() & disk.by_daemon.keys():
             settings = disk.by_daemon[kind]
             names = [name for name, each in settings.items() if each.file and "$ENV" not in each.raw]
-            live = values_of(host, running[kind].address, [*names, *self.edit.names])
+            live = host.condor.settings(running[kind].address, [*names, *self.edit.names])
             wanted = {name: digest(settings[name].value if name in settings else "") for name in live}
             differences[kind] = {
                 name: digest(old) for name, old in live.items() if digest(old) != wanted[name]
@@ -220,7 +219,7 @@ class Reconfigured(Editing, frozen=True):
             if name != "MASTER" and (name not in running or running[name].pid != pid):
                 raise Failure(f"its {name.lower()} exited on reading the config. Its log says why")
             if old := host.notes["differences"].get(name):
-                live = values_of(host, running[name].address, list(old))
+                live = host.condor.settings(running[name].address, list(old))
                 stale[name] = [setting for setting in old if digest(live[setting]) == old[setting]]
         return stale
 

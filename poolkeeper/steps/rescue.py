@@ -7,13 +7,14 @@ from poolkeeper.condor.facts import Command
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Needed, Step, Verdict
 from poolkeeper.errors import Failure, Fault
-from poolkeeper.hosts.settings import ConfigFiles, Disk, Setting
+from poolkeeper.hosts.knobs import Knob
+from poolkeeper.hosts.settings import ConfigFiles, Disk
 from poolkeeper.steps.settings import copy_key, is_false, own_file
 
 OWN_PORT = "MASTER.USE_SHARED_PORT"
 
 
-def stranded_by(disk: Disk) -> Setting | None:
+def stranded_by(disk: Disk) -> Knob | None:
     setting = disk.by_daemon.get("MASTER", {}).get("START_DAEMONS")
     return setting if is_false(setting) and disk.processes == ["master"] else None
 

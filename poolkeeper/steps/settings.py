@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from poolkeeper.condor.facts import Daemon
 from poolkeeper.engine.host import Host
 from poolkeeper.errors import Failure
-from poolkeeper.hosts.settings import Disk, Setting
-from poolkeeper.hosts.shell import POLICY, Knob, Survey
+from poolkeeper.hosts.knobs import Knob
+from poolkeeper.hosts.settings import Disk
+from poolkeeper.hosts.shell import Survey
 from poolkeeper.steps.gate import require_gate_on_disk
 
 KINDS = ("STARTD", "SCHEDD", "NEGOTIATOR", "COLLECTOR", "MASTER")
-NUMERIC = ("INT", "LONG", "DOUBLE", "BOOL")
 # HTCondor's own table marks only a few of those that its manual lists.
 READ_AT_START = re.compile(
     r"(.*\.)?((MAX_)?NUM_CPUS|MEMORY|NUM_SLOTS(_TYPE_\d+)?|SLOT_TYPE_\d+(_PARTITIONABLE)?|MACHINE_RESOURCE_\w+|"
@@ -32,11 +32,11 @@ def same(one: str, other: str) -> bool:
     return one.split() == other.split()
 
 
-def is_false(setting: Setting | None) -> bool:
+def is_false(setting: Knob | None) -> bool:
     return setting is not None and setting.value.strip().lower() in ("false", "0")
 
 
-def needs_restart(setting: Setting) -> bool:
+def needs_restart(setting: Knob) -> bool:
     return setting.needs_restart or bool(READ_AT_START.fullmatch(setting.name.upper()))
 
 
@@ -55,49 +55,22 @@ def copy_key(host: Host, kind: str) -> str:
     return f"{host.pool.ledger.site}-{host.run.id}-{kind}"
 
 
-def values_of(host: Host, address: str, names: list[str]) -> dict[str, str]:
-    return dict(host.condor.call("knobs.live", address, names))
-
-
 class AsOnDisk(Host):
     """A host whose survey is a reading that was taken already, perhaps of files yet to be written."""
 
-    def __init__(self, host: Host, disk: Disk) -> None:
+    def __init__(self, host: Host, disk: Disk, daemon: str | None = None) -> None:
         super().__init__(host.batch, host.lane, host.machine, host.marks, host.applied)
-        self._disk = disk
-
-    def survey(self) -> Survey:
-        disk = self._disk
-        settings = disk.by_daemon.get(main_daemon(disk.by_daemon), {}).items()
-        policy = {name: Knob(each.value, each.source) for name, each in settings if re.search(POLICY, name)}
-        return Survey("", disk.clock, disk.build, disk.error, policy)
+        knobs = disk.by_daemon.get(daemon or main_daemon(disk.by_daemon), {})
+        self._survey = Survey("", disk.clock, disk.build, disk.error, knobs)
 
 
 def require_harmless(host: Host, disk: Disk, running: dict[str, Daemon]) -> None:
     """Raise if reading this config would end a daemon or a job, or open a held host."""
     (require_gate_on_disk if host.marks.holds else Host.require_sound_config)(AsOnDisk(host, disk))
-    if problems := dict.fromkeys([*fatal_values(host, disk, running), *lost_daemons(host, disk, running)]):
+    for daemon in disk.by_daemon:
+        AsOnDisk(host, disk, daemon).require_sound_config()
+    if problems := dict.fromkeys(lost_daemons(host, disk, running)):
         raise Failure("; ".join(problems))
-
-
-def fatal_values(host: Host, disk: Disk, running: dict[str, Daemon]) -> Iterator[str]:
-    for kind, settings in disk.by_daemon.items():
-        typed = {
-            name: (each.value, each.expects)
-            for name, each in settings.items()
-            if each.file
-            and each.value.strip()
-            and each.expects.startswith(NUMERIC)
-            and not re.search(POLICY, name)
-        }
-        if suspects := host.condor.call("knobs.mistyped", typed):
-            live = values_of(
-                host, running[kind].address if kind in running else host.machine.address, suspects
-            )
-            for name in suspects:
-                # One that the daemon lives with already is not one that it reads.
-                if not same(live[name], (each := settings[name]).value):
-                    yield f"{name} = {each.value} is not {each.expects}, at {each.source}"
 
 
 def lost_daemons(host: Host, disk: Disk, running: dict[str, Daemon]) -> Iterator[str]:

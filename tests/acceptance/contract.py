@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from poolkeeper.condor.client import Condor
-from poolkeeper.condor.dropins import Dropins, Gate, Swap, gate_name, requires
+from poolkeeper.condor.dropins import Dropins, Gate, Swap, gate_name
+from poolkeeper.condor.expressions import requires
 from poolkeeper.condor.facts import Command
 from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Fault, Unreachable

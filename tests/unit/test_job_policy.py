@@ -1,6 +1,6 @@
 import pytest
 
-from poolkeeper.condor.dropins import requires
+from poolkeeper.condor.expressions import requires
 from poolkeeper.condor.facts import Job
 from poolkeeper.steps.commands import is_version, skips_major
 from poolkeeper.steps.eviction import Eviction
