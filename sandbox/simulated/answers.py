@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from poolkeeper.condor.dropins import Dropins, gate_name, stamp_name
 from poolkeeper.condor.facts import Ad, Command, Daemon, Job, Load, Slot, Startd
 from poolkeeper.errors import Denied, Failure, Fault, Unreachable
-from poolkeeper.hosts.shell import Knob, Outcome, Survey
+from poolkeeper.hosts.knobs import Knob
+from poolkeeper.hosts.shell import Outcome, Survey
 from sandbox.simulated.host import SimulatedHost
 from sandbox.simulated.pool import SimulatedPool
 
@@ -113,7 +114,7 @@ class Answers:
         host, daemon = self._daemon_at(address)
         known = {stamp_name(site): f'"{gate.stamp}"' for site, gate in host.gates.get(daemon, {}).items()}
         known["FULL_HOSTNAME"] = host.name
-        return {name: known[name] for name in names if name in known}
+        return {name: known.get(name, "") for name in names}
 
     def startd(self, address: str, site: str) -> Startd:
         host, _ = self._daemon_at(address)

@@ -8,8 +8,9 @@ from poolkeeper.condor.dropins import Dropins
 from poolkeeper.config import ConfigFile
 from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.pool import Pool
+from poolkeeper.hosts.knobs import POLICY
 from poolkeeper.hosts.machine import Machine
-from poolkeeper.hosts.shell import POLICY, Outcome, Shell, Survey
+from poolkeeper.hosts.shell import Outcome, Shell, Survey
 from sandbox.simulated.pool import DOMAIN
 
 Ask = Callable[..., Any]
