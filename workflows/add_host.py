@@ -2,7 +2,7 @@ from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.pool import Inventory
 from poolkeeper.engine.workflow import workflow
 from poolkeeper.errors import Refused
-from poolkeeper.hosts.machine import Machine
+from poolkeeper.hosts.machine import Machine, in_domains
 from poolkeeper.hosts.selection import expand, words
 from poolkeeper.steps.checks import Healthy
 from poolkeeper.steps.collector import Advertised, Registered
@@ -36,7 +36,7 @@ def newcomer(plan: Planner, name: str) -> Machine:
     domain, *others = dict.fromkeys(plan.pool.domains)
     if "." not in name and domain not in ("", "*") and not others:
         name = f"{name}.{domain}"
-    if not plan.pool.admits(name):
+    if not in_domains(name, plan.pool.domains):
         raise Refused(
             f"{printable(name)} is not a full name in the pool's domains: {', '.join(plan.pool.domains)}."
         )

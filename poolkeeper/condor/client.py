@@ -11,9 +11,8 @@ from poolkeeper.errors import Fault
 
 class Condor:
     def __init__(self, config: ConfigFile, pool: str) -> None:
-        self._config = config
-        self._pool = config.current().pools.get(pool, PoolConfig())
-        own_config = self._pool.condor_config
+        self._config, self._name = config, pool
+        own_config = self._settings.condor_config
         self._children = Children({"CONDOR_CONFIG": str(own_config)} if own_config else {})
 
     def call(self, name: str, *arguments: Any) -> Any:
@@ -31,9 +30,21 @@ class Condor:
         except Fault as fault:
             raise Fault(f"the collector at {', '.join(self.collectors)} does not answer") from fault
 
-    @cached_property
+    @property
+    def _settings(self) -> PoolConfig:
+        return self._config.current().pools.get(self._name, PoolConfig())
+
+    @property
     def collectors(self) -> list[str]:
-        return listed(self._pool.collector) or list(self.call("own_collectors"))
+        return listed(self._settings.collector) or self._own_collectors
+
+    @collectors.setter
+    def collectors(self, names: list[str]) -> None:
+        self._own_collectors = names
+
+    @cached_property
+    def _own_collectors(self) -> list[str]:
+        return list(self.call("own_collectors"))
 
     def ads(self, daemon: str, machines: list[str] | None = None) -> list[Ad]:
         return list(self.ask_collector("ads", daemon, machines))

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,7 +16,7 @@ from poolkeeper.config import Config, ConfigFile, PoolConfig, listed
 from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.errors import Fault, Refused, Trouble
 from poolkeeper.hosts import addresses, selection
-from poolkeeper.hosts.machine import ADDRESS, HOST_NAME, Machine, in_domains
+from poolkeeper.hosts.machine import ADDRESS, Machine, in_domains
 from poolkeeper.hosts.shell import Shell
 from poolkeeper.values import printable, read_text, some
 
@@ -62,8 +61,11 @@ class Pool:
     def addresses_file(self) -> Path:
         return self.config.state_dir / f"{self.name}.addresses"
 
-    @cached_property
-    def collector_domains(self) -> list[str]:
+    @property
+    def domains(self) -> list[str]:
+        """By default, the central manager's."""
+        if self.settings.domains:
+            return [domain.lower().strip(".") for domain in self.settings.domains]
         names = [re.split(r"[:?]", collector)[0].lower().rstrip(".") for collector in self.condor.collectors]
         if not all(re.search(r"\..*[a-z]", name) for name in names):
             # An address or a short name tells no domain, but the central manager's own name does.
@@ -72,14 +74,6 @@ class Pool:
         if not names:
             raise Fault("its collector has yet to list itself")
         return [name.partition(".")[2] for name in names]
-
-    @property
-    def domains(self) -> list[str]:
-        return [domain.lower().strip(".") for domain in self.settings.domains] or self.collector_domains
-
-    def admits(self, name: str) -> bool:
-        """Anyone who can advertise can claim any name, and workers run commands as root on these."""
-        return bool(HOST_NAME.fullmatch(name)) and in_domains(name, self.domains)
 
     def each(self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
         with ThreadPoolExecutor(self.config.parallel) as threads:
@@ -128,7 +122,7 @@ class Pool:
         return seen - inventory.glideins - inventory.machines.keys()
 
     def _take_masters(self, inventory: Inventory, stored: dict[str, Machine]) -> None:
-        strangers, ads = [], self.condor.ads("MASTER")
+        strangers, ads, domains = [], self.condor.ads("MASTER"), self.domains
         inventory.glideins = {ad.name for ad in ads if ad.glidein}
         for ad in sorted(ads, key=lambda ad: (not ad.glidein, ad.started)):
             known = inventory.machines.get(ad.machine)
@@ -137,7 +131,7 @@ class Pool:
             # The collector lists a dead host for a while after its removal.
             if ad.machine in stored and ad.started < (stored[ad.machine].removed or 0):
                 continue
-            if not (self.admits(ad.machine) or (ad.glidein and HOST_NAME.fullmatch(ad.machine))):
+            if not in_domains(ad.machine, ["*"] if ad.glidein else domains):
                 strangers.append(printable(ad.machine)[:80])
                 continue
             machine = inventory.machines.setdefault(ad.machine, Machine(ad.machine))
@@ -173,7 +167,7 @@ class Pool:
 
     def learn(self, entries: list[addresses.Entry]) -> list[Machine]:
         """Remember the masters in an addresses file, asking each for what the file leaves out."""
-        known = self.ledger.machines()
+        known, domains = self.ledger.machines(), self.domains
 
         def identify(entry: addresses.Entry) -> Machine:
             name, roles = entry.host, entry.daemons or []
@@ -185,7 +179,7 @@ class Pool:
                 raise Refused(
                     f"No master answers at {entry.address}. Put its host's name after it, or remove it."
                 )
-            if not self.admits(name):
+            if not in_domains(name, domains):
                 raise Refused(f"{printable(name)} is outside the domains of pool {self.name}.")
             machine = known.get(name, Machine(name))
             return replace(machine, address=entry.address, roles=roles or machine.roles, removed=None)

@@ -58,8 +58,11 @@ class Tiers(Struct):
 
 
 def in_domains(name: str, domains: list[str]) -> bool:
-    """The domain "" stands for names with no dot in them, and "*" for any."""
-    return any(
+    """Anyone who can advertise can claim any name, and workers run commands as root on those that pass.
+
+    The domain "" stands for names with no dot in them, and "*" for any.
+    """
+    return bool(HOST_NAME.fullmatch(name)) and any(
         domain == "*" or name == domain or (name.endswith(f".{domain}") if domain else "." not in name)
         for domain in domains
     )

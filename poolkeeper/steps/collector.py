@@ -22,7 +22,7 @@ def current_ad(host: Host, daemon: str, build: str) -> Ad | None:
 
 
 class Registered(Step, frozen=True):
-    """The collector lists the master as it is now: an address, the running build, and its new start."""
+    """The collector lists the master as it is now."""
 
     settles_in: ClassVar[float] = 2
 

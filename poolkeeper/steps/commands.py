@@ -183,10 +183,14 @@ class ReadyForMajor(Step, frozen=True):
     to: str
 
     def check(self, host: Host) -> Verdict:
-        if major(self.to) > major(host.running_build()):
-            script = "! command -v condor_upgrade_check >/dev/null || condor_upgrade_check"
-            if (outcome := host.shell.attempt(host.machine, script)).status:
-                raise Failure(f"condor_upgrade_check objects, with {complaint(outcome)}")
+        if major(self.to) <= major(host.running_build()):
+            return Done()
+        outcome = host.shell.attempt(host.machine, "condor_upgrade_check")
+        # It exits 0 whatever it finds, and otherwise only if it is absent or cannot run.
+        if outcome.status:
+            host.remark("condor_upgrade_check does not run there.")
+        elif not re.search("No issues found|no known incompatibilities", outcome.output):
+            raise Failure(f"condor_upgrade_check objects: {' '.join(outcome.output.split())}")
         return Done()
 
 

@@ -70,4 +70,4 @@ def ending(jobs: list[Job]) -> str:
 
 
 def core_hours(jobs: list[Job], now: float) -> str:
-    return f"{sum(job.cpus * job.at_stake(now) for job in jobs) / 3600:.2f} core-hours of work"
+    return f"{math.ceil(sum(job.cpus * job.at_stake(now) for job in jobs) / 36) / 100:.2f} core-hours of work"

@@ -50,13 +50,16 @@ def test_doctor_finds_each_fault_even_without_its_ledger(new_lab, keeper):
     assert not our_files(lab)
 
     # Redis loses its data while one host is held, and another is in mid-upgrade.
-    run.configure(commands={"install": "sleep 600"})
+    # Its master never comes back on the build that this claims, so the run stays there.
+    lab.write("wn002", "/claims", "#!/bin/sh\necho '$CondorVersion: 23.9.7 $'\n", 0o755)
+    run.configure(commands={"install": "cp /claims /usr/bin/condor_version"})
     lab.on("wn001", f"rm {LOCAL}")
     run("offline", "wn001", "--reason", "bad disk")
     detached(run, "rolling-upgrade", "wn002", "--max-out", "2")
     until(lambda: any("swap" in name for name in lab.drop_ins("wn002")), 120, "the swap setting")
     run("service", "stop")
     shutil.rmtree(run.state_dir)
+    lab.on("wn002", "cp /opt/debs/old/usr/bin/condor_version /usr/bin")
     found = findings(run)
     assert "bad disk" in found["wn001", "leftover"]
     assert len(files := our_files(lab)) == 3

@@ -163,3 +163,10 @@ def test_rolling_work_leaves_no_trap_behind(new_lab, keeper):
     lab.on("ap", "touch /fails")
     k("rolling-upgrade", "ap", "--yes", status=1)
     assert "schedd" in lab.daemons("ap") and job.finish().evictions == 0
+
+    assert "not on 24" in k("rolling-upgrade", "wn001", "--to", "24", "--yes", status=1).stdout
+    lab.write("wn001", "/etc/condor/tokens.d/open-to-all", "", 0o644)
+    assert (
+        "condor_upgrade_check objects"
+        in k("rolling-upgrade", "wn001", "--to", "24", "--yes", status=1).stdout
+    )
