@@ -18,7 +18,7 @@ COMMANDS = {"install": f"{COUNT}; copy-binaries", "reboot": f"{COUNT}; reboot"}
 LONGEST_RUN = 1800
 
 
-def kill_in_each_step(keeper: Keeper, run: int, waited_for: jobs.Job) -> int:
+def kill_in_each_step(keeper: Keeper, run: int, waited_for: jobs.Job) -> None:
     """A step that ends before it is seen is missed, so the kills are counted."""
     ledger = Ledger(redis_url(ConfigFile(keeper.config_file).current()), "main")
     hit: set[tuple[int, int]] = set()
@@ -28,12 +28,11 @@ def kill_in_each_step(keeper: Keeper, run: int, waited_for: jobs.Job) -> int:
         if begun - hit:
             os.kill(int((keeper.state_dir / "worker-main.pid").read_text()), signal.SIGKILL)
             hit |= begun
-            if len(hit) > 5:
-                waited_for.release()
+        if any(waited_for.id in lane.why for lane in ledger.lanes(run).values() if "job" in lane.why):
+            waited_for.release()
         time.sleep(0.001)
     steps = sum(len(stage.steps) for stage in ledger.plan(run).stages if stage.phase == "work")
     print(f"killed the worker in {len(hit)} of {steps} steps", flush=True)
-    return len(hit)
 
 
 def trial(workflow: str) -> list[str]:

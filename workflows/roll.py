@@ -1,6 +1,6 @@
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import Hosts, workflow
-from poolkeeper.steps.collector import Advertised
+from poolkeeper.steps.collector import Advertised, Registered
 from poolkeeper.steps.commands import Ran
 from poolkeeper.steps.daemons import On, Refreshed
 from poolkeeper.steps.eviction import Eviction
@@ -24,4 +24,11 @@ def roll(
     if command == "reboot":
         reboot.function(plan, hosts, pace=pace, eviction=eviction)
     else:
-        rolling.roll(plan, hosts, pace, eviction, command, [Ran(command), Refreshed(), On(), Advertised()])
+        rolling.roll(
+            plan,
+            hosts,
+            pace,
+            eviction,
+            command,
+            [Ran(command), Refreshed(), On(), Registered(), Advertised()],
+        )

@@ -1,7 +1,7 @@
 """The state of hosts, from the hosts themselves where there are few enough to ask."""
 
 from collections import defaultdict
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 from msgspec import Struct
@@ -11,7 +11,7 @@ from poolkeeper.desk.questions import question
 from poolkeeper.engine.host import Batch, Host
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Lane
-from poolkeeper.errors import Fault, Trouble
+from poolkeeper.errors import Trouble
 from poolkeeper.steps.eviction import last_end
 from poolkeeper.values import Time
 
@@ -58,17 +58,17 @@ def iso(moment: float | None) -> str | None:
 
 @question
 def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Status:
-    inventory = pool.inventory()
+    # Side by side, since on a large pool each takes a second.
+    with ThreadPoolExecutor(1) as aside:
+        polled = aside.submit(pool.condor.loads, pool.ledger.site)
+        inventory = pool.inventory()
     machines = pool.select(inventory, hosts or ["all"], constraint)
     if not hosts and not constraint:
         machines += [machine for machine in inventory.machines.values() if machine.glidein]
     batch = Batch(pool, [Lane(machine.name) for machine in machines])
     for host, machine in zip(batch.hosts, machines, strict=True):
         host.machine = machine
-    loads: dict[str, Load] = {}
-    if len(machines) > MOST_ASKED_DIRECTLY:
-        with suppress(Fault):
-            loads = pool.condor.loads(pool.ledger.site)
+    loads = polled.result() if len(machines) > MOST_ASKED_DIRECTLY and not polled.exception() else {}
     seen = {name: Seen(True, load) for name, load in loads.items() if name not in inventory.missing}
     # Those that the collector cannot vouch for come first.
     doubtful = sorted(
