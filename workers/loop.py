@@ -23,7 +23,7 @@ TICK = 1.0
 TRIM_EVERY = 3600
 OUTLOOK_IS_FRESH = 5.0
 SHORTEST_WATCH, LONGEST_WATCH = 0.5, 30
-HOSTS_WATCHED_A_SECOND = 400  # Keeps the cost of watching level, however large the pool.
+HOSTS_WATCHED_A_SECOND = 700  # Keeps the cost of watching level, however large the pool.
 
 log = structlog.get_logger()
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ LAGGARDS_AFTER = 0.3
 
 # Threads are made only as needed, and kept: making them anew costs as much as a quick step does.
 threads = ThreadPoolExecutor(10_000, thread_name_prefix="host")
+under_way: set[object] = set()
 
 
 def fan_out(work: Callable[[T], U], items: list[T], at_once: int) -> Iterator[dict[T, U]]:
@@ -25,10 +26,20 @@ def fan_out(work: Callable[[T], U], items: list[T], at_once: int) -> Iterator[di
         for item in emptying(untried):
             finished.append((item, work(item)))
 
-    running, seen = [threads.submit(take_turns) for _ in items[:at_once]], 0
+    def widen(width: int) -> None:
+        more = min(len(untried), min(at_once, width) - len(running))
+        running.extend(threads.submit(take_turns) for _ in range(more))
+
+    running: list[Future[None]] = []
+    seen = 0
+    under_way.add(take_turns)
     try:
+        # Batches share the threads: a thousand of them fighting for the GIL would starve the heartbeat.
+        widen(max(1, at_once // len(under_way)))
         while wait(running, LAGGARDS_AFTER).not_done:
-            if len(finished) == seen > 0:
+            is_stuck = len(finished) == seen
+            widen(2 * len(running) if is_stuck else at_once // len(under_way))
+            if is_stuck and finished:
                 yield dict(emptying(finished))
             seen = len(finished)
         for each in running:
@@ -37,6 +48,7 @@ def fan_out(work: Callable[[T], U], items: list[T], at_once: int) -> Iterator[di
             yield dict(finished)
     finally:
         untried.clear()
+        under_way.discard(take_turns)
 
 
 def emptying(queue: deque[T]) -> Iterator[T]:
