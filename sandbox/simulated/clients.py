@@ -23,7 +23,7 @@ def connected(ask: Ask, config: ConfigFile, ledger: Ledger) -> Pool:
 class SimulatedCondor(Condor):
     def __init__(self, config: ConfigFile, pool: str, ask: Ask) -> None:
         super().__init__(config, pool)
-        self._ask, self.collectors = ask, [f"cm.{DOMAIN}"]
+        self._ask, self._own_collectors = ask, [f"cm.{DOMAIN}"]
 
     def call(self, name: str, *arguments: Any) -> Any:
         return self._ask(name, *arguments)

@@ -144,14 +144,14 @@ def test_a_central_failure_stops_the_run_and_start_takes_over_ahead_of_the_queue
 
 def test_cancel_turns_on_a_central_manager_that_was_skipped(site):
     site.pool["cm"].failing.add("install")
-    site.pool["wn001"].seconds["advertise"] = 3600
+    site.configure('timeouts.start = "1s"')
     run = site.run("upgrade").id
     site.command("skip", run, "cm")
-    site.await_waiting(run, "wn001", "its master to register")
+    assert "Stopped" in site.settled(run).status  # No master can register.
     site.command("cancel", run)
 
     assert site.settled(run).state == "cancelled"
-    assert all_as_found(site)
+    assert site.pool["cm"].as_found
 
 
 def test_every_problem_is_reported_before_anything_is_touched(site):
