@@ -1,7 +1,6 @@
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import Hosts, workflow
 from poolkeeper.steps.checks import Fit
-from poolkeeper.steps.collector import Prompted
 from poolkeeper.steps.emptying import Empty
 from poolkeeper.steps.eviction import Eviction
 from poolkeeper.steps.gate import Closed, Reopened
@@ -22,5 +21,4 @@ def vacate(
     # All close first, so that no job moves to a host whose turn is still to come.
     plan.each("Stop new jobs from starting", hosts, Closed())
     plan.each("Checkpoint and vacate", hosts, Empty(eviction, leaves=True), turns=vacate_at_once)
-    plan.once("Prompt the schedds, so that the jobs go elsewhere", Prompted())
     plan.each("Reopen", hosts, Reopened())

@@ -38,10 +38,6 @@ class Condor:
     def collectors(self) -> list[str]:
         return listed(self._settings.collector) or self._own_collectors
 
-    @collectors.setter
-    def collectors(self, names: list[str]) -> None:
-        self._own_collectors = names
-
     @cached_property
     def _own_collectors(self) -> list[str]:
         return list(self.call("own_collectors"))

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from poolkeeper.condor.dropins import evicts_when_closed
 from poolkeeper.condor.facts import Ad, Command, Daemon, Job, Startd
 from poolkeeper.engine.ledger import Change
 from poolkeeper.engine.marks import Hold, Marks
@@ -158,17 +157,14 @@ class Host:
         self._survey = self._survey or self.shell.survey(self.machine)
         return self._survey
 
-    def put_dropins(self) -> Survey:
-        site, dropins = self.pool.ledger.site, self.marks.dropins(self.config.jobs)
-        self._survey = self.shell.put(self.machine, site, dropins)
-        for name, knob in self._survey.knobs.items():
-            if dropins.gate and evicts_when_closed(name, knob.value, site):
-                # Left there, it would evict at anyone's next reconfig.
-                self.shell.put(self.machine, site, replace(dropins, gate=None))
-                raise Failure(f"closing it would evict jobs: {name} is made from START, at {knob.source}")
-        self.applied = self.marks.serial
-        self.files_changed |= bool(self._survey.changed)
-        return self._survey
+    def put_dropins(self, gate: bool = True) -> None:
+        dropins = self.marks.dropins(self.config.jobs)
+        changed = self.shell.put(
+            self.machine, self.pool.ledger.site, dropins if gate else replace(dropins, gate=None)
+        )
+        self.applied = self.marks.serial if gate else 0
+        if changed:
+            self.files_changed, self._survey = True, None
 
     def config_problem(self) -> str:
         """Why a reconfig would kill its daemons, and their jobs with them."""

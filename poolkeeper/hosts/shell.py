@@ -25,7 +25,7 @@ LASTING = re.compile("Permission denied|Host key verification failed|Bad configu
 
 
 class Survey(Struct, frozen=True):
-    """A host's disk, as opposed to its running daemons. `changed` lists the files just written or removed."""
+    """A host's disk, as opposed to its running daemons."""
 
     boot_id: str
     clock: float
@@ -33,7 +33,6 @@ class Survey(Struct, frozen=True):
     config_error: str = ""
     knobs: dict[str, Knob] = {}
     dropins: list[str] = []
-    changed: list[str] = []
 
 
 class Outcome(Struct, frozen=True):
@@ -55,17 +54,18 @@ class Shell:
         # Not in the state folder, whose path may be too long for a socket.
         self._sockets = TemporaryDirectory(prefix="pk", ignore_cleanup_errors=True)
 
-    def survey(self, machine: Machine, knobs: str = POLICY) -> Survey:
-        return parse_survey(self.script(machine, call("survey", self._folder(machine), knobs)))
+    def survey(self, machine: Machine) -> Survey:
+        return parse_survey(self.script(machine, call("survey", self._folder(machine), POLICY)))
 
-    def put(self, machine: Machine, site: str, dropins: Dropins) -> Survey:
+    def put(self, machine: Machine, site: str, dropins: Dropins) -> list[str]:
+        """Returns the files that were written or removed."""
         folder = self._folder(machine)
         changes = "\n".join(
             call("put", f"{folder}/{name}", text) if text else call("remove", f"{folder}/{name}")
             for name, text in dropins.files(site, machine.name).items()
         )
         script = f"if {call('is_newest', site, str(dropins.serial))}; then\n{changes}\nfi"
-        return parse_survey(self.script(machine, f"{script}\n{call('survey', folder, POLICY)}"))
+        return parse_reply(self.script(machine, script))[0]["changed"]
 
     def master_address(self, machine: Machine) -> str:
         address = self.script(machine, "master_address").strip()
@@ -161,7 +161,6 @@ def parse_survey(reply: str) -> Survey:
         config_error=printable(text.strip()[-400:]) if facts["broken"] else "",
         knobs=parse_knobs(text),
         dropins=facts["dropin"],
-        changed=facts["changed"],
     )
 
 

@@ -1,6 +1,7 @@
 """Waiting for jobs to leave a host, and vacating those that the request allows."""
 
 import time
+from contextlib import suppress
 from typing import ClassVar
 
 import msgspec
@@ -40,6 +41,13 @@ def closed_at(host: Host) -> float:
     return max(hold.since if hold else 0, host.lane.due_by)
 
 
+def prompt_schedds(host: Host) -> None:
+    """Unprompted, a vacated job can sit Idle for minutes beside open hosts."""
+    for schedd in set(host.notes.pop("to prompt", ())) - {""}:
+        with suppress(Fault):
+            host.condor.reschedule(schedd)
+
+
 def start_of(job: Job) -> str:
     return f"{job.id} {job.started:.0f}"
 
@@ -75,6 +83,7 @@ class Empty(Step, frozen=True):
             return Waiting(f"the vacating of {listing(leaving)}", turn=True)
         if unheard := self.checkpoints_unheard(host, now):
             return Waiting(f"the checkpoint of {listing(unheard)}", turn=True)
+        prompt_schedds(host)
         if jobs and self.leaves and self.eviction.evict_after is None:
             if not self.only_from:
                 for job in jobs:
@@ -112,6 +121,7 @@ class Empty(Step, frozen=True):
                     continue
                 host.condor.vacate_slot(address, slot.name)
             host.notes.setdefault("vacate sent", {})[start_of(job)] = time.time()
+            host.notes.setdefault("to prompt", []).append(job.schedd)
             host.remark(f"Vacated job {job.label}.")
 
     def jobs(self, host: Host, startds: dict[str, Startd]) -> list[Job]:

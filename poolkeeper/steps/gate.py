@@ -3,7 +3,7 @@
 import re
 import time
 
-from poolkeeper.condor.dropins import REASON, gate_name, stamp_name
+from poolkeeper.condor.dropins import REASON, evicts_when_closed, gate_name, stamp_name
 from poolkeeper.condor.expressions import requires
 from poolkeeper.condor.facts import Command
 from poolkeeper.engine.host import Host
@@ -34,6 +34,7 @@ class Gated(Step, frozen=True):
         if host.by_ssh:
             host.put_dropins()
             if host.marks.holds:
+                withdraw_gate_if_it_evicts(host)
                 require_gate_on_disk(host)
         behind = self.behind(host)
         host.notes["reconfigured"] = list(behind)
@@ -83,6 +84,13 @@ def reconfigure(host: Host, daemon: str) -> None:
     if host.by_ssh:
         host.require_sound_config()
     host.condor.send(daemon, Command.RECONFIG)
+
+
+def withdraw_gate_if_it_evicts(host: Host) -> None:
+    for name, knob in host.survey().knobs.items():
+        if evicts_when_closed(name, knob.value, host.site):
+            host.put_dropins(gate=False)  # Left there, it would evict at anyone's next reconfig.
+            raise Failure(f"closing it would evict jobs: {name} is made from START, at {knob.source}")
 
 
 def require_gate_on_disk(host: Host) -> None:

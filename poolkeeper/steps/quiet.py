@@ -27,7 +27,8 @@ class Quieted(Step, frozen=True):
         )
 
     def apply(self, host: Host) -> None:
-        start = host.put_dropins().knobs.get("START")
+        host.put_dropins()
+        start = host.survey().knobs.get("START")
         host.require_sound_config()
         if self.rules and self.rules.hours and start and not requires(start.value, quiet_name(host.site)):
             raise Failure(

@@ -162,13 +162,12 @@ class Answers:
         paths = [path for site in host.dropins for path in files_of(host, site)]
         return Survey(host.boot_id, time.time(), host.installed, host.config_error, knobs, paths)
 
-    def put(self, name: str, site: str, dropins: Dropins) -> Survey:
+    def put(self, name: str, site: str, dropins: Dropins) -> list[str]:
         host = self._login(name)
         before = files_of(host, site)
         if site not in host.dropins or host.dropins[site].serial <= dropins.serial:
             host.dropins[site] = dropins
-        changed = sorted({path for path, _ in before.items() ^ files_of(host, site).items()})
-        return replace(self.survey(name), changed=changed)
+        return sorted({path for path, _ in before.items() ^ files_of(host, site).items()})
 
     def master_address(self, name: str) -> str:
         host = self._login(name)

@@ -8,7 +8,6 @@ from poolkeeper.condor.dropins import Dropins
 from poolkeeper.config import ConfigFile
 from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.pool import Pool
-from poolkeeper.hosts.knobs import POLICY
 from poolkeeper.hosts.machine import Machine
 from poolkeeper.hosts.shell import Outcome, Shell, Survey
 from sandbox.simulated.pool import DOMAIN
@@ -38,13 +37,12 @@ class SimulatedShell(Shell):
         super().__init__(config)
         self._ask = ask
 
-    def survey(self, machine: Machine, knobs: str = POLICY) -> Survey:
+    def survey(self, machine: Machine) -> Survey:
         survey: Survey = self._ask("survey", machine.name)
         return survey
 
-    def put(self, machine: Machine, site: str, dropins: Dropins) -> Survey:
-        survey: Survey = self._ask("put", machine.name, site, dropins)
-        return survey
+    def put(self, machine: Machine, site: str, dropins: Dropins) -> list[str]:
+        return list(self._ask("put", machine.name, site, dropins))
 
     def master_address(self, machine: Machine) -> str:
         return str(self._ask("master_address", machine.name))

@@ -68,10 +68,9 @@ class Contract:
 
     def a_gate_takes_effect_at_a_reconfig_and_spares_the_job(self):
         gate = Gate("contract")
-        survey = self.shell.put(self.host, SITE, Dropins(10, gate))
-        assert len(survey.changed) == 1
-        assert requires(survey.knobs["START"].value, gate_name(SITE))
-        assert not self.shell.put(self.host, SITE, Dropins(9)).changed, "an older serial is ignored"
+        assert len(self.shell.put(self.host, SITE, Dropins(10, gate))) == 1
+        assert requires(self.shell.survey(self.host).knobs["START"].value, gate_name(SITE))
+        assert not self.shell.put(self.host, SITE, Dropins(9)), "an older serial is ignored"
         assert not self.startd().gated
 
         self.condor.send(self.running()["STARTD"].address, Command.RECONFIG)
@@ -108,7 +107,8 @@ class Contract:
                 self.condor.daemons(self.ad.address)
 
     def daemons_come_back_once_the_setting_is_gone(self):
-        assert not self.shell.put(self.host, SITE, Dropins(12)).dropins
+        self.shell.put(self.host, SITE, Dropins(12))
+        assert not self.shell.survey(self.host).dropins
         self.condor.send(self.master, Command.RECONFIG, Command.DAEMONS_ON)
         eventually("an open startd", lambda: "STARTD" in self.running() and not self.startd().gated)
         eventually("a new ad", lambda: self.condor.ads("MASTER", [self.host.name])[0].build != self.ad.build)
