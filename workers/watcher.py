@@ -105,10 +105,8 @@ class Watcher:
         host, step = Batch(self.pool, [Lane(name)]).hosts[0], Gated()
         was_applied, reconfigured = host.applied, False
         try:
-            if host.by_ssh:
-                host.put_dropins()
-            if reconfigured := bool(step.behind(host)):
-                step.apply(host)
+            step.apply(host)
+            reconfigured = bool(host.notes["reconfigured"])
             host.lane.applied = time.time()
             return isinstance(step.check(host), Done)
         finally:
