@@ -89,7 +89,8 @@ def queues(pool: Pool, typed: list[str], only: JobFilter) -> list[Queue]:
 def listing(pool: Pool, schedd: Ad, wanted: str) -> list[QueuedJob]:
     if not schedd.address:
         raise Fault("the collector does not list its schedd")
-    pool.condor.call("queues.answers", schedd.address)  # A dead one must not take a long query's time.
+    # A dead one must not take a long query's time, but a live one blocks for seconds now and then.
+    pool.condor.call("queues.answers", schedd.address, patience=3)
     jobs: list[QueuedJob] = pool.condor.query(
         "queues.listing", schedd.address, schedd.name, wanted, MOST_JOBS + 1
     )

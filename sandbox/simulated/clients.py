@@ -24,7 +24,7 @@ class SimulatedCondor(Condor):
         super().__init__(config, pool)
         self._ask, self._own_collectors = ask, [f"cm.{DOMAIN}"]
 
-    def call(self, name: str, *arguments: Any) -> Any:
+    def call(self, name: str, *arguments: Any, patience: int = 1) -> Any:
         return self._ask(name, *arguments)
 
     query = call

@@ -169,7 +169,7 @@ def test_another_sites_page_can_do_nothing_in_a_signed_in_browser(site, server, 
             page.evaluate("url => { open(url) }", f"http://127.0.0.1:{other.server_port}")
         with opened.value.expect_response(approve) as answer:
             opened.value.get_by_role("button").click()
-        opened.value.close()
+        opened.value.wait_for_url(approve)  # Closing it in mid-navigation can hang.
         other.shutdown()
     assert answer.value.status == 401
     assert site.ledger.run(number).state == "awaiting-approval"
