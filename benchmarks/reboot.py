@@ -14,7 +14,8 @@ from benchmarks.upgrade import LIMIT, playbook
 from sandbox import Keeper, Lab, jobs, until
 
 CORES = 4
-LIMITS = (8, 20, 60)
+# Declared limit, seconds really run, and how many at once. Earlier queues go first, and the last fills up.
+QUEUES = [(60, 50, 3), (60, 27, 3), (35, 24, 5), (35, 13, 5), (20, 9, 5), (10, 4, 24)]
 
 
 def ansible(lab: Lab, out: int) -> float:
@@ -30,14 +31,12 @@ def poolkeeper(lab: Lab, out: int) -> float:
 
 
 def fill(lab: Lab) -> list[jobs.Stream]:
-    """One endless queue for each limit. Priorities are equal, so the mix is the schedd's."""
-    at_once = CORES * len(lab.workers)
     streams = [
-        jobs.stream(lab, at_once // 2, seconds=limit * 0.7, extra=f"allowed_job_duration = {limit}")
-        for limit in LIMITS
+        jobs.stream(lab, at_once, seconds=seconds, extra=f"allowed_job_duration = {limit}")
+        for limit, seconds, at_once in QUEUES
     ]
-    until(lambda: sum(stream.starts for stream in streams) >= at_once, 120, "the pool to fill")
-    time.sleep(max(LIMITS))  # So that jobs no longer all start together.
+    until(lambda: sum(stream.starts for stream in streams) >= CORES * len(lab.workers), 120, "a full pool")
+    time.sleep(20)  # So that jobs no longer all start together.
     return streams
 
 
@@ -47,7 +46,7 @@ def busy_seconds(streams: list[jobs.Stream], start: float, end: float) -> float:
 
     total = 0.0
     for stream in streams:
-        ends = times(stream, jobs.TERMINATED)
+        ends = times(stream, jobs.TERMINATED) | times(stream, jobs.HELD)
         for job, began in times(stream, jobs.EXECUTE).items():
             total += max(0, min(end, ends.get(job, end)) - max(start, began))
     return total
