@@ -118,7 +118,9 @@ class Worker:
         os.execv(sys.executable, sys.orig_argv)
 
     def beat(self) -> float:
-        self.presence.tickets = [request.args[0] for request in list(state.requests.values())]
+        # Not the retries that wait for their time: a stepped clock can put that hours off.
+        in_hand = (each for each in list(state.requests.values()) if each in state.reserved_requests)
+        self.presence.tickets = [request.args[0] for request in in_hand]
         self.presence.beats += 1
         self.ledger.announce(self.presence)
         return HEARTBEAT

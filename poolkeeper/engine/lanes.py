@@ -101,7 +101,8 @@ def place(progress: Progress, lanes: list[Lane], rolling: Rolling, scene: Scene,
     if any(lane.placed and lane.open for lane in progress.lanes.values()):
         return ""
     wanted = {lane.host: scene.locked[lane.host] for lane in lanes if lane.host in scene.locked}
-    return behind(scene.out if free else wanted or scene.vital)
+    in_the_way = scene.out if free else wanted or scene.vital
+    return behind({host: run for host, run in in_the_way.items() if run != progress.run.id})
 
 
 def behind(hosts: dict[str, int]) -> str:

@@ -24,7 +24,7 @@ def advance(progress: Progress, scene: Scene, permit: Permit) -> None:
     run = progress.run
     while run.state in ("running", "paused"):
         if run.phase == "work" and not run.cancelled_by:
-            run.stopping = run.stopping or reason_to_stop(progress)
+            run.stopping = run.stopping or reason_to_stop(progress, scene)
         winding_down = run.phase == "work" and (run.cancelled_by or run.stopping)
         if not (progress.busy if winding_down else progress.in_state("pending", "active", "waiting")):
             next_phase(progress)
@@ -36,7 +36,7 @@ def advance(progress: Progress, scene: Scene, permit: Permit) -> None:
         return
 
 
-def reason_to_stop(progress: Progress) -> str:
+def reason_to_stop(progress: Progress, scene: Scene) -> str:
     if not (failed := progress.in_state("failed")):
         return ""
     plan, names = progress.plan, folded(sorted(lane.host for lane in failed))
@@ -64,10 +64,11 @@ def reason_to_stop(progress: Progress) -> str:
     last = sorted(tried, key=lambda lane: lane.since)[-FAILURES_IN_A_ROW:]
     if sum(lane.state == "failed" for lane in last) == FAILURES_IN_A_ROW:
         return f"{FAILURES_IN_A_ROW} hosts in a row failed: {names}"
-    rolling, out = plan.stages[current].rolling, set(progress.left_out())
-    left = [lane.host for lane in unfinished if lane.stage == current]
-    if rolling and not admission.within_limits(left, out, rolling.limits):
-        return f"{names} failed, and no place is left under --max-out"
+    rolling, left = plan.stages[current].rolling, [lane.host for lane in unfinished if lane.stage == current]
+    if rolling and not admission.within_limits(left, set(scene.failed), rolling.limits):
+        others = sorted(host for host, run in scene.failed.items() if run != progress.run.id)
+        beside = f", beside {folded(others)} in other runs" if others else ""
+        return f"{names} failed{beside}, and no place is left under --max-out"
     return ""
 
 

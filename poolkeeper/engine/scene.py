@@ -13,6 +13,7 @@ class Scene:
     """Each of these maps hosts to the rolling run that has them.
 
     out: They count against --max-out.
+    failed: Those of them that stay out until a person acts.
     locked: No other run may close them.
     down: They are being acted on, so no other run can judge them.
     vital: Access points and central managers among the locked.
@@ -30,6 +31,7 @@ class Scene:
     ) -> None:
         self.now, self.woken, self.outlook = now, woken, outlook
         self.out: dict[str, int] = {}
+        self.failed: dict[str, int] = {}
         self.locked: dict[str, int] = {}
         self.down: dict[str, int] = {}
         self.vital: dict[str, int] = {}
@@ -45,7 +47,9 @@ class Scene:
 
     def _count(self, progress: Progress) -> None:
         run = progress.run
-        self.out |= dict.fromkeys(progress.left_out(), run.id)
+        failed = dict.fromkeys(progress.left_out(), run.id)
+        self.failed |= failed
+        self.out |= failed
         for lane in () if run.ended else progress.lanes.values():
             if lane.open and (lane.placed or lane.held or run.phase == "undo"):
                 rolling = progress.stage_of(lane).rolling

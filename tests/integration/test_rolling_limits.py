@@ -81,6 +81,19 @@ def test_failed_hosts_stay_offline_and_count_against_every_run(new_site):
     site.await_waiting(other, "wn008", "1 job")
 
 
+def test_a_run_stops_when_its_failed_host_and_another_runs_fill_the_limit(new_site):
+    site = new_site(4)
+    for name in ("wn001", "wn003"):
+        site.pool[name].failing.add("health")
+    first = site.run("reboot wn001 --max-out 2")
+    site.pool["wn003"].add_job(seconds=2, limit=60)
+    site.pool["wn004"].add_job()
+    second = site.run("reboot wn[002-004] --max-out 2")
+
+    assert first.state == second.state == "failed"
+    assert "wn003 failed, beside wn001 in other runs, and no place is left" in second.status
+
+
 def test_three_failures_in_a_row_stop_the_run(new_site):
     site = new_site(8)
     for host in site.pool.execute[1:4]:
