@@ -1,8 +1,6 @@
 """Writing a first config."""
 
 import json
-import os
-from pathlib import Path
 from string import Template
 
 import click
@@ -11,7 +9,7 @@ from poolkeeper.cli.output import say
 from poolkeeper.cli.session import Session, pass_session
 from poolkeeper.condor.children import Children
 from poolkeeper.condor.facts import Ad
-from poolkeeper.config import Timeouts, find
+from poolkeeper.config import Timeouts, find, users_file
 from poolkeeper.errors import Fault, Refused
 from poolkeeper.hosts.machine import HOST_NAME
 from poolkeeper.hosts.selection import folded
@@ -22,7 +20,7 @@ DNF = "dnf -y upgrade condor"
 CONFIG = Template("""\
 # poolkeeper's config. `poolkeeper doctor` checks it against the pool.
 
-# Without these, poolkeeper starts a private Redis and worker when it needs them.
+# With no redis_url, poolkeeper starts a private Redis and worker by itself.
 # redis_url = "rediss://redis.example.org"
 # state_dir = "/var/lib/poolkeeper"
 
@@ -63,8 +61,7 @@ $groups
 @pass_session
 def init(session: Session, collectors: tuple[str, ...], only_print: bool) -> None:
     """Write a commented config for the pool that HTCondor knows."""
-    user = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "poolkeeper/poolkeeper.toml")
-    path = find(session.config_path) or user
+    path = find(session.config_path) or users_file()
     if path.exists() and not only_print:
         raise Refused(f"{path} exists already. To see what init would write, add --print.")
     text, hosts = first_config(list(collectors))
@@ -77,7 +74,8 @@ def init(session: Session, collectors: tuple[str, ...], only_print: bool) -> Non
         path.write_text(text)
     except OSError as error:
         raise Refused(f"Cannot write {path}: {error.strerror}.") from None
-    say(f"Wrote {path}, for a pool of {counted(hosts, 'host')}. Read it, then run: poolkeeper doctor")
+    say(f"Wrote {path}, for a pool of {counted(hosts, 'host')}.")
+    say("Read it, then run: poolkeeper doctor")
 
 
 def first_config(collectors: list[str]) -> tuple[str, int]:
