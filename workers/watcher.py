@@ -14,7 +14,7 @@ from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Lane
 from poolkeeper.engine.step import Done
 from poolkeeper.errors import Fault, Trouble
-from poolkeeper.steps.gate import Gated
+from poolkeeper.steps.gate import Gated, enforce_holds
 
 QUIET_POLL = 30  # With no host held.
 INVENTORY_POLL = 120
@@ -102,13 +102,12 @@ class Watcher:
             self.visiting.discard(name)
 
     def restore(self, name: str) -> bool:
-        host, step = Batch(self.pool, [Lane(name)]).hosts[0], Gated()
+        host = Batch(self.pool, [Lane(name)]).hosts[0]
         was_applied, reconfigured = host.applied, False
         try:
-            step.apply(host)
-            reconfigured = bool(host.notes["reconfigured"])
+            reconfigured = enforce_holds(host)
             host.lane.applied = time.time()
-            return isinstance(step.check(host), Done)
+            return isinstance(Gated().check(host), Done)
         finally:
             change = self.ledger.change()
             change.put_applied({name: host.applied} if host.applied != was_applied else {})

@@ -46,5 +46,7 @@ def online(plan: Planner, hosts: Hosts, *, force: bool = False) -> None:
         raise Refused(
             f"You have no hold on {folded(sorted(held))}. To release those of {some(owners)}, add --force."
         )
+    if free := [host.name for host in hosts if host.name not in held]:
+        plan.note(f"No hold on {folded(free)}.")
     behind = {name for name, each in marks.items() if each.serial != applied.get(name, 0)}
     plan.each("Release", [host for host in hosts if host.name in held | behind], Released(force))

@@ -3,7 +3,7 @@ from poolkeeper.engine.workflow import Hosts, workflow
 from poolkeeper.errors import Refused
 from poolkeeper.hosts.machine import Machine
 from poolkeeper.steps.checks import LeftOut
-from poolkeeper.steps.collector import Advertised, Registered
+from poolkeeper.steps.collector import Advertised, Registered, Rejoined
 from poolkeeper.steps.commands import Rebooted
 from poolkeeper.steps.daemons import On
 from poolkeeper.steps.eviction import Eviction
@@ -23,8 +23,9 @@ def reboot(plan: Planner, hosts: Hosts, *, pace: Pace = Pace(), eviction: Evicti
     if refused == hosts:
         raise Refused(f"{hosts[0].name} cannot be rebooted: {NO_WAY_BACK}.")
     plan.each("Leave out the worker's own host", refused, LeftOut(NO_WAY_BACK))
-    back = On(), Gated(), Registered(), Advertised()
-    roll(plan, [host for host in hosts if host not in refused], pace, eviction, "reboot", [Rebooted(), *back])
+    hosts = [host for host in hosts if host not in refused]
+    reopen = Rejoined(), Registered(), Advertised()
+    roll(plan, hosts, pace, eviction, "reboot", [Rebooted(), On(), Gated()], reopen=reopen)
 
 
 def would_strand_the_run(plan: Planner, host: Machine) -> bool:

@@ -9,5 +9,5 @@ from poolkeeper.workflows.rolling import WAIT, Pace, roll
 @workflow("rolling")
 def restart(plan: Planner, hosts: Hosts, *, pace: Pace = Pace(), eviction: Eviction = WAIT) -> None:
     """Restart HTCondor on hosts a few at a time, without losing a job."""
-    roll(plan, hosts, pace, eviction, None, [Off(), HeldOff(), Restarted(), On(), Registered(), Advertised()])
+    roll(plan, hosts, pace, eviction, None, [HeldOff(), Off(), Restarted(), On(), Registered(), Advertised()])
     plan.on_cancel("Turn the daemons on again", hosts, On())

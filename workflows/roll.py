@@ -24,11 +24,5 @@ def roll(
     if command == "reboot":
         reboot.function(plan, hosts, pace=pace, eviction=eviction)
     else:
-        rolling.roll(
-            plan,
-            hosts,
-            pace,
-            eviction,
-            command,
-            [Ran(command), Refreshed(), On(), Registered(), Advertised()],
-        )
+        act = Ran(command), Refreshed(), On(), Registered(), Advertised()
+        rolling.roll(plan, hosts, pace, eviction, command, act)

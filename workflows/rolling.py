@@ -46,7 +46,10 @@ def roll(
     command: str | None,
     act: Sequence[Step],
     checks: Sequence[Step] = (),
+    reopen: Sequence[Step] = (Reopened(),),
 ) -> None:
+    if command == "install" and plan.pool.settings.install_once_on:
+        raise Refused("This pool's binaries are shared, so they change on all hosts at once. Use upgrade.")
     commands = list(filter(None, [command, pace.if_]))
     for name in commands:
         plan.require_command(name, hosts)
@@ -64,7 +67,7 @@ def roll(
         Empty(eviction, for_now=True, preemptable=fillers),
     ]
     shut = [*unhindered, Closed(), Empty(eviction, preemptable=fillers)]
-    finish = [Saved(), *act, Healthy(), *cured, Reopened()]
+    finish = [Saved(), *act, Healthy(), *cured, *reopen]
 
     last = tiers.access_points + tiers.central + own
     rolling = terms(plan, tiers.execute, pace, eviction, len(drain), time_for_others=len(last))
@@ -81,7 +84,7 @@ def roll(
         alone = Rolling(
             limits(plan, hosts, pace.max_out), len(first) + len(drain), longest_wait=rolling.longest_wait
         )
-        plan.each(f"Then {host.name}, alone", [host], *steps, rolling=alone)
+        plan.each("Then, alone", [host], *steps, rolling=alone)
 
 
 def limits(plan: Planner, hosts: list[Machine], max_out: Share) -> list[Limit]:
@@ -102,8 +105,8 @@ def terms(
     plan: Planner, hosts: list[Machine], pace: Pace, eviction: Eviction, clearance: int, time_for_others: int
 ) -> Rolling:
     downtime = float(plan.config.rolling.downtime)
-    if pace.by is not None and pace.by <= time.time():
-        plan.note(f"--by {pace.by} has passed, so every host is due now.")
+    if pace.by is not None and pace.by - (time_for_others + 1) * downtime <= time.time():
+        plan.note(f"--by {pace.by} leaves too little time, so every host is due now.")
     return Rolling(
         limits(plan, hosts, pace.max_out),
         clearance,
@@ -120,7 +123,7 @@ def preview(plan: Planner, hosts: list[Machine], rolling: Rolling) -> Iterator[s
         now, [host.name for host in hosts], admission.outlooks(jobs), set(), rolling
     )
     if overrun := [job for job in jobs if job.ends is None or job.ends > closings[job.machine].due]:
-        yield f"Past their hosts' due times, or with no limit: {listing(overrun)}."
+        yield f"May be late because of {listing(overrun)}."
     # Cores stand idle once nothing fits any more: for about half the shortest limit, or if jobs declare
     # none, for about as long as a job has run.
     declared = [job.limit for job in jobs if job.limit]

@@ -1,6 +1,5 @@
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import Hosts, workflow
-from poolkeeper.errors import Refused
 from poolkeeper.steps.collector import Advertised, Registered
 from poolkeeper.steps.commands import Ran
 from poolkeeper.steps.daemons import HeldOff, Off, On, Restarted
@@ -14,10 +13,8 @@ def rolling_upgrade(
     plan: Planner, hosts: Hosts, *, target: Target = Target(), pace: Pace = Pace(), eviction: Eviction = WAIT
 ) -> None:
     """Upgrade HTCondor a few hosts at a time, while the pool goes on working."""
-    if plan.pool.settings.install_once_on:
-        raise Refused("This pool's binaries are shared, so they change on all hosts at once. Use upgrade.")
     # Daemons stay on until the install has worked, since jobs outlive their schedd only for their lease.
     install = Ran("install"), target.reached(hosts)
-    back = Off(), HeldOff(), Restarted(), On(), Registered(), Advertised()
+    back = HeldOff(), Off(), Restarted(), On(), Registered(), Advertised()
     roll(plan, hosts, pace, eviction, "install", [*install, *back], target.checks(hosts))
     plan.on_cancel("Turn the daemons on again", hosts, On())

@@ -74,7 +74,7 @@ def upgrade(
     if stay_off:
         plan.each("Remove the settings", hosts, Reopened(), On(only))
     else:
-        plan.each("Turn on what was on before", hosts, Reopened(), On(), Advertised())
+        plan.each("Turn on what was on before", hosts, Reopened(), On(brief=True), Advertised())
         plan.once("Prompt the schedds", Prompted())
 
 

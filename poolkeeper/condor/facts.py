@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -128,6 +129,7 @@ def version(build: str) -> str:
     return found[0] if found else ""
 
 
+@lru_cache
 def short_build(build: str) -> str:
     package = re.search(r"PackageID: (\S+)", build)
     return package[1] if package else build.removeprefix("$CondorVersion:").strip(" $")

@@ -58,16 +58,14 @@ def iso(moment: float | None) -> str | None:
 
 @question
 def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Status:
-    # Side by side, since on a large pool each takes a second.
+    # On a large pool the collector is slow to tell, so all that can be is done meanwhile.
     with ThreadPoolExecutor(1) as aside:
         polled = aside.submit(pool.condor.loads, pool.ledger.site)
         inventory = pool.inventory()
-    machines = pool.select(inventory, hosts or ["all"], constraint)
-    if not hosts and not constraint:
-        machines += [machine for machine in inventory.machines.values() if machine.glidein]
-    batch = Batch(pool, [Lane(machine.name) for machine in machines])
-    for host, machine in zip(batch.hosts, machines, strict=True):
-        host.machine = machine
+        machines = pool.select(inventory, hosts or ["all"], constraint)
+        if not hosts and not constraint:
+            machines += [machine for machine in inventory.machines.values() if machine.glidein]
+        batch = Batch(pool, [Lane(machine.name) for machine in machines], machines=machines)
     loads = polled.result() if len(machines) > MOST_ASKED_DIRECTLY and not polled.exception() else {}
     seen = {name: Seen(True, load) for name, load in loads.items() if name not in inventory.missing}
     # Those that the collector cannot vouch for come first.

@@ -30,25 +30,27 @@ class Superseded(Exception):
 class Batch:
     """Hosts that go through a step together, and share what they ask of the collector and the schedds."""
 
-    def __init__(self, pool: Pool, lanes: list[Lane], run: Run | None = None, ticket: Ticket | None = None):
-        self.pool, self.run, self.ticket = pool, run, ticket
+    def __init__(
+        self,
+        pool: Pool,
+        lanes: list[Lane],
+        run: Run | None = None,
+        ticket: Ticket | None = None,
+        machines: list[Machine] | None = None,
+    ) -> None:
+        self.pool, self.run, self.ticket, self.config = pool, run, ticket, pool.config
         self.names = [lane.host for lane in lanes]
         self.ticket_lock = threading.RLock()
         self._confirmed = time.monotonic()
         self._answers: dict[str, Any] = {}
         self._asking = threading.RLock()
-        ledger = pool.ledger
-        machines, marks = ledger.machines(self.names), ledger.marks(self.names)
-        applied = ledger.applied(self.names)
+        if machines is None:
+            stored = pool.ledger.machines(self.names)
+            machines = [stored.get(name) or Machine(name) for name in self.names]
+        marks, applied = pool.ledger.marks(self.names), pool.ledger.applied(self.names)
         self.hosts = [
-            Host(
-                self,
-                lane,
-                machines.get(name) or Machine(name),
-                marks.get(name) or Marks(),
-                applied.get(name, 0),
-            )
-            for name, lane in zip(self.names, lanes, strict=True)
+            Host(self, lane, machine, marks.get(lane.host) or Marks(), applied.get(lane.host, 0))
+            for lane, machine in zip(lanes, machines, strict=True)
         ]
 
     def shared(self, name: str, ask: Callable[[], T]) -> T:
@@ -84,7 +86,7 @@ class Host:
         self.name = machine.name
         self.pool = batch.pool
         self.condor, self.shell = self.pool.condor, self.pool.shell
-        self.config = batch.shared("config", lambda: self.pool.config)
+        self.config = batch.config
         self.moved = self.files_changed = False
         self.remarks: list[str] = []
         self.outcome: Outcome | None = None  # Of the command that this try started.

@@ -12,6 +12,7 @@ from poolkeeper.hosts.selection import folded
 from poolkeeper.values import counted
 
 FAILURES_IN_A_ROW = 3
+TRY_AGAIN = "To try again: poolkeeper retry {}."
 
 
 def begin(progress: Progress) -> None:
@@ -129,7 +130,7 @@ def end(progress: Progress) -> None:
     elif not_done or hooks:
         report[:0] = [f"Not done on {folded(not_done)}."] * bool(not_done)
         if hooks or progress.in_state("failed", "absent"):
-            report.append(f"To try again: poolkeeper retry {run.id}.")
+            report.append(TRY_AGAIN.format(run.id))
         progress.become("failed", " ".join(report))
     else:
         progress.become("succeeded", f"Done on {counted(len(progress.plan.hosts), 'host')}.")
@@ -154,11 +155,13 @@ def leftovers(progress: Progress) -> list[str]:
     )
     held = [host for host, each in marks.items() if each.of_run(number)]
     off = [host for host in ours if marks[host].resume and progress.lanes[host].state != "done"]
+    queues = [host for host in off if "SCHEDD" in (marks[host].resume or ()) and progress.run.scope != "pool"]
     return [
         sentence.format(folded(sorted(hosts)))
         for hosts, sentence in (
             (held, "Left offline: {}."),
             (off, "Daemons may be off on {}."),
+            (queues, "Act soon: the running jobs of {} are lost when their leases end."),
             (swapped, "The setting that holds daemons off remains on {}, and is removed as each answers."),
         )
         if hosts
@@ -182,5 +185,7 @@ def obey(progress: Progress) -> None:
         elif skipped and skipped.state != "done":
             progress.release([skipped])
             progress.edit(skipped).state = "skipped"
+            if not progress.in_state("failed", "absent"):
+                run.status = run.status.removesuffix(f" {TRY_AGAIN.format(run.id)}")
         run.stopping = ""
     run.orders = postponed

@@ -25,6 +25,7 @@ from poolkeeper.values import printable, span
 Result = Verdict | Trouble
 SHORTEST_POLL, LONGEST_POLL, LONGEST_WATCHED_POLL = 0.1, 20, 300
 HOSTS_POLLED_FREELY = 100  # With more, watched waits are polled less, so that the cost stays level.
+EAGERNESS = 3
 FEWEST_TRIES = 2
 
 log = structlog.get_logger()
@@ -208,7 +209,7 @@ class Attempt:
             return self.fail(host, f"gave up after {span(patience)} of waiting for {waiting.why}", now)
         lane.turn = (lane.turn or "wanted") if waiting.turn else ""
         waited = now - max(lane.since, lane.applied if waiting.turn else 0)
-        due = poll_time(now, waited, LONGEST_POLL)
+        due = poll_time(now, waited / EAGERNESS if self.step.eager else waited, LONGEST_POLL)
         if waiting.watched:
             crowd = max(1, len(self.stage.hosts) / HOSTS_POLLED_FREELY)
             due = poll_time(now, waited * crowd, LONGEST_WATCHED_POLL)

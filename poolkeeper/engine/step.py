@@ -62,6 +62,9 @@ class Step(Struct, frozen=True, tag=True, tag_field="step"):
     settles_in: ClassVar[float] = 5
     """Seconds before `apply` is repeated."""
 
+    eager: ClassVar[bool] = False
+    """A look costs the host next to nothing, so a wait is looked at more often."""
+
     def __init_subclass__(cls) -> None:
         STEPS[cls.__name__] = cls
 

@@ -62,7 +62,8 @@ def freeze_at(freezes: dict[str, Window], moment: float) -> windows.Opening | No
 
 
 def frozen(freeze: windows.Opening) -> str:
-    return f"waiting for freeze {freeze.name} to end, at {clock(freeze.end)}"
+    way_round = "unless an admin requests it anew with --override-freeze"
+    return f"waiting for freeze {freeze.name} to end, at {clock(freeze.end)}, {way_round}"
 
 
 def within(name: str, window: Window, freezes: dict[str, Window], lead: float, now: float) -> Permit:

@@ -67,6 +67,9 @@ class Shell:
         script = f"if {call('is_newest', site, str(dropins.serial))}; then\n{changes}\nfi"
         return parse_reply(self.script(machine, script))[0]["changed"]
 
+    def boot_id(self, machine: Machine) -> str:
+        return self.script(machine, 'echo "$boot_id"').strip()
+
     def master_address(self, machine: Machine) -> str:
         address = self.script(machine, "master_address").strip()
         return address if ADDRESS.fullmatch(address) else ""

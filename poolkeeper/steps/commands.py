@@ -111,6 +111,7 @@ class Rebooted(Once, frozen=True):
     """The host has rebooted."""
 
     disrupts: ClassVar[bool] = True
+    eager: ClassVar[bool] = True
 
     def name(self, host: Host) -> str:
         return "reboot"
@@ -123,7 +124,7 @@ class Rebooted(Once, frozen=True):
             return Needed()
         try:
             # The marker alone would not do: a diskless host loses it.
-            if host.shell.survey(host.machine).boot_id != host.notes["boot id"]:
+            if host.shell.boot_id(host.machine) != host.notes["boot id"]:
                 return Done()
             outcome = self.outcome(host)
         except Fault:
@@ -136,7 +137,7 @@ class Rebooted(Once, frozen=True):
 
     def apply(self, host: Host) -> None:
         confirm_empty(host)
-        boot_id = host.notes.setdefault("boot id", host.survey().boot_id)
+        boot_id = host.notes.setdefault("boot id", host.shell.boot_id(host.machine))
         host.notes["restarted"] = True
         host.save_notes()
         # However late this arrives, it reboots no later boot.
@@ -185,12 +186,14 @@ class ReadyForMajor(Step, frozen=True):
     def check(self, host: Host) -> Verdict:
         if major(self.to) <= major(host.running_build()):
             return Done()
-        outcome = host.shell.attempt(host.machine, "condor_upgrade_check")
+        # Its standing warnings count as failures, on any host. PY-API is one that it does not mark as such.
+        outcome = host.shell.attempt(host.machine, "condor_upgrade_check --no-warnings --ignore PY-API")
         # It exits 0 whatever it finds, and otherwise only if it is absent or cannot run.
         if outcome.status:
             host.remark("condor_upgrade_check does not run there.")
         elif not re.search("No issues found|no known incompatibilities", outcome.output):
-            raise Failure(f"condor_upgrade_check objects: {' '.join(outcome.output.split())}")
+            objection = " ".join(outcome.output.partition("To ask any questions")[0].split())
+            raise Failure(f"condor_upgrade_check objects: {objection} Mend that, or leave out --to")
         return Done()
 
 

@@ -9,6 +9,7 @@ from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Fault, Trouble
+from poolkeeper.steps.collector import ADVERTISED
 from poolkeeper.steps.emptying import confirm_empty
 from poolkeeper.values import some
 
@@ -51,6 +52,8 @@ class Off(Step, frozen=True):
 
 class HeldOff(Step, frozen=True):
     """The daemons stay off if the master restarts."""
+
+    disrupts: ClassVar[bool] = True  # From here on, anyone's reconfig would stop them.
 
     def before(self, marks: Marks, host: Host) -> None:
         marks.swap = Swap(host.run.id, host.machine.shared_port)
@@ -108,10 +111,12 @@ class On(Step, frozen=True):
     """The daemons that were on before are on, and no others.
 
     `only` leaves the rest for a later `start`. `listed` gives daemons by host, where the ledger has none.
+    With `brief` it leaves the wait for a startd and a schedd to `Advertised`, which asks once for all hosts.
     """
 
     only: list[str] | None = None
     listed: dict[str, list[str]] = {}
+    brief: bool = False
 
     def before(self, marks: Marks, host: Host) -> None:
         marks.release_swap(host.run.id)
@@ -136,7 +141,8 @@ class On(Step, frozen=True):
         wanted, running = self.wanted(host), host.running()
         if host.notes.get("swapped") or wanted != running.keys():
             return Needed(f"{some(sorted(wanted ^ running.keys())) or 'its daemons'} to be as before")
-        starting = [name for name, daemon in running.items() if not daemon.alive]
+        awaited = running.keys() - ADVERTISED if self.brief else running.keys()
+        starting = [name for name in sorted(awaited) if not running[name].alive]
         return Waiting(f"{some(starting)} to start") if starting else Done()
 
     def apply(self, host: Host) -> None:

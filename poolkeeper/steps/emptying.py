@@ -223,12 +223,15 @@ def may_have_jobs(access_point: Host, name: str) -> bool:
     lane = access_point.peers().get(name)
     if lane is None:
         return True
-    if lane.open and lane.held:
+    if lane.open and lane.held and lane.stage >= access_point.lane.stage:
         return False
+    now, silent_since = time.time(), access_point.notes.setdefault("silent since", {})
     try:
-        return bool(access_point.peer(access_point.pool.ledger.machines([name])[name]).running("STARTD"))
+        startds = access_point.peer(access_point.pool.ledger.machines([name])[name]).running("STARTD")
     except Unreachable:
-        return False
+        return bool(now - silent_since.setdefault(name, now) < access_point.config.timeouts.unreachable)
+    silent_since.pop(name, None)
+    return bool(startds)
 
 
 class Drained(Step, frozen=True):

@@ -45,12 +45,14 @@ class Eviction(Struct, frozen=True):
         vacated = [job for job in jobs if self.allows(job, now)]
         spared = [job for job in jobs if not self.allows(job, now)]
         if vacated:
-            yield f"Vacates {listing(vacated)}. At most {core_hours(vacated, now)} would be lost."
+            yield f"Vacates {listing(vacated)}. Work that could be lost: {work_at_stake(vacated, now)}."
         if spared:
-            end = "" if self.evict_after is None else f" After {self.evict_after} they are evicted."
-            yield f"{otherwise} {listing(spared)}{ending(spared)}. They hold {core_hours(spared, now)}.{end}"
+            at_stake = work_at_stake(spared, now)
+            yield f"{otherwise} {listing(spared)}{ending(spared)}. Work at stake: {at_stake}."
+            if self.evict_after is not None:
+                yield f"Whatever still runs after {self.evict_after} is evicted."
         if not jobs:
-            yield "The access points tell of no job on these hosts."
+            yield "No job runs on these hosts, as far as the access points know."
 
 
 def listing(jobs: list[Job]) -> str:
@@ -65,9 +67,11 @@ def last_end(jobs: list[Job]) -> float | None:
 
 
 def ending(jobs: list[Job]) -> str:
-    end = last_end(jobs)
-    return f", due to end by {clock(end)}" if end else ", with no declared end"
+    if end := last_end(jobs):
+        return f", due to end by {clock(end)}"
+    return ", not all with a declared end" if any(job.ends for job in jobs) else ", with no declared end"
 
 
-def core_hours(jobs: list[Job], now: float) -> str:
-    return f"{math.ceil(sum(job.cpus * job.at_stake(now) for job in jobs) / 36) / 100:.2f} core-hours of work"
+def work_at_stake(jobs: list[Job], now: float) -> str:
+    minutes = math.ceil(sum(job.cpus * job.at_stake(now) for job in jobs) / 60)
+    return counted(minutes, "core-minute") if minutes < 120 else counted(math.ceil(minutes / 60), "core-hour")

@@ -5,7 +5,7 @@ import time
 
 from poolkeeper.condor.dropins import REASON, evicts_when_closed, gate_name, stamp_name
 from poolkeeper.condor.expressions import requires
-from poolkeeper.condor.facts import Command
+from poolkeeper.condor.facts import Command, Daemon, Startd
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Hold, Marks
 from poolkeeper.engine.step import Again, Done, Needed, Step, Verdict
@@ -23,50 +23,59 @@ class Gated(Step, frozen=True):
         unconfirmed = host.marks.holds and not host.lane.applied
         if host.by_ssh and (unconfirmed or host.applied != host.marks.serial):
             return Needed()
-        if behind := self.behind(host):
-            return Needed(f"{some(behind)} to take up its holds")
-        if (told := host.notes.pop("reconfigured", None)) and (died := set(told) - host.running().keys()):
+        running = host.running()
+        if late := behind(host, running):
+            return Needed(f"{some(late)} to take up its holds")
+        if died := set(host.notes.pop("reconfigured", ())) - running.keys():
             raise Failure(f"{some(died)} stopped on reading its config. Look at its log")
         host.applied = host.marks.serial
         return Done()
 
     def apply(self, host: Host) -> None:
-        if host.by_ssh:
-            host.put_dropins()
-            if host.marks.holds:
-                withdraw_gate_if_it_evicts(host)
-                require_gate_on_disk(host)
-        behind = self.behind(host)
-        host.notes["reconfigured"] = list(behind)
-        for daemon, address in behind.items():
-            if "STARTD" in daemon:
-                update_startd(host, address)
-            else:
-                reconfigure(host, address)
-
-    def behind(self, host: Host) -> dict[str, str]:
-        """The addresses of the running daemons that have not loaded the gate that they should have."""
-        wanted, name, behind = host.marks.stamp(host.config.jobs), stamp_name(host.site), {}
-        for daemon, state in host.running().items():
-            if "STARTD" in daemon:
-                startd = host.condor.startd(state.address, host.site)
-                if startd.in_force != wanted:
-                    behind[daemon] = state.address
-                elif wanted and not startd.gated:
-                    raise Failure(
-                        f"the gate has no effect: START on some slot ignores {gate_name(host.site)}"
-                    )
-            elif "SCHEDD" in daemon and host.by_ssh:
-                loaded = host.condor.settings(state.address, [name]).get(name, "")
-                if loaded.strip('"') != wanted:
-                    behind[daemon] = state.address
-        return behind
+        enforce_holds(host)
 
 
-def update_startd(host: Host, address: str) -> None:
-    gate, startd = host.marks.gate(host.config.jobs), host.condor.startd(address, host.site)
-    # A reconfig costs a startd as much as a start does. An empty one that is about to stop can do without.
-    if gate and gate.stops_queue and host.by_ssh and not (startd.in_force or startd.claimed):
+def enforce_holds(host: Host) -> bool:
+    """Put the host's files in place, and have its daemons load them. Returns whether any had to."""
+    if host.by_ssh:
+        host.put_dropins()
+        if host.marks.holds:
+            withdraw_gate_if_it_evicts(host)
+            require_gate_on_disk(host)
+    running = host.running()
+    late = behind(host, running)
+    host.notes["reconfigured"] = list(late)
+    for name, startd in late.items():
+        if startd:
+            update_startd(host, running[name].address, startd)
+        else:
+            reconfigure(host, running[name].address)
+    return bool(late)
+
+
+def behind(host: Host, running: dict[str, Daemon]) -> dict[str, Startd | None]:
+    """The daemons that have not loaded the gate that they should have, each startd with its own account."""
+    wanted, knob = host.marks.stamp(host.config.jobs), stamp_name(host.site)
+    late: dict[str, Startd | None] = {}
+    for name, daemon in running.items():
+        if "STARTD" in name:
+            startd = host.condor.startd(daemon.address, host.site)
+            if startd.in_force != wanted:
+                late[name] = startd
+            elif wanted and not startd.gated:
+                raise Failure(f"the gate has no effect: START on some slot ignores {gate_name(host.site)}")
+        elif "SCHEDD" in name and host.by_ssh:
+            loaded = host.condor.settings(daemon.address, [knob]).get(knob, "")
+            if loaded.strip('"') != wanted:
+                late[name] = None
+    return late
+
+
+def update_startd(host: Host, address: str, startd: Startd) -> None:
+    gate = host.marks.gate(host.config.jobs)
+    # A reconfig costs a startd as much as a start does. An empty one that a run shuts can do without.
+    for_runs = host.by_ssh and all(hold.run for hold in host.marks.holds)
+    if gate and gate.shut and for_runs and not (startd.in_force or startd.claimed):
         reason = f"{printable(gate.reason)} [{stamp_name(host.site)} {gate.stamp}]"
         if host.condor.drain_if_empty(address, reason):
             return
@@ -136,6 +145,7 @@ class Closed(Gated, frozen=True):
     stops_queue: bool = False
 
     def before(self, marks: Marks, host: Host) -> None:
+        marks.release_swap(host.run.id)  # A lane that starts over may have jobs to wait for.
         fits_until = host.lane.fits_until if self.backfill else 0
         marks.hold(
             host.run_hold(fits_until=fits_until, preemptable=self.preemptable, stops_queue=self.stops_queue)
@@ -156,8 +166,15 @@ class Reopened(Gated, frozen=True):
             )
 
 
-class Held(Gated, frozen=True):
-    """The host is offline under the caller's name."""
+class ForPerson(Gated, frozen=True):
+    """Someone is waiting for the answer, and the loop goes on trying a host that gives none."""
+
+    def fault_patience(self, host: Host) -> float:
+        return min(PERSONS_PATIENCE, host.config.timeouts.unreachable)
+
+
+class Held(ForPerson, frozen=True):
+    """The hold is in force."""
 
     until: float | None = None
     preemptable: bool = False
@@ -169,12 +186,9 @@ class Held(Gated, frozen=True):
         since = next((hold.since for hold in marks.holds if hold.owner == request.by), time.time())
         marks.hold(Hold(request.by, request.reason, since, self.until, preemptable=self.preemptable))
 
-    def fault_patience(self, host: Host) -> float:
-        return min(PERSONS_PATIENCE, host.config.timeouts.unreachable)
 
-
-class Released(Gated, frozen=True):
-    """The caller's hold is gone from the host."""
+class Released(ForPerson, frozen=True):
+    """The hold is gone from the host."""
 
     force: bool = False
 
@@ -182,12 +196,9 @@ class Released(Gated, frozen=True):
         if not host.lane.since:
             marks.holds = [] if self.force else marks.others(host.run.request.by)
 
-    def fault_patience(self, host: Host) -> float:
-        return min(PERSONS_PATIENCE, host.config.timeouts.unreachable)
-
     def check(self, host: Host) -> Verdict:
         for hold in host.marks.holds:
-            host.remark(f"Still offline: held by {hold.owner}, for {hold.reason}")
+            host.remark(f"Still held by {hold.owner}: {hold.reason}")
         return super().check(host)
 
 

@@ -169,6 +169,9 @@ class Answers:
             host.dropins[site] = dropins
         return sorted({path for path, _ in before.items() ^ files_of(host, site).items()})
 
+    def boot_id(self, name: str) -> str:
+        return self._login(name).boot_id
+
     def master_address(self, name: str) -> str:
         host = self._login(name)
         return host.address if host.master_up else ""

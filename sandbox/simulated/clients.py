@@ -44,6 +44,9 @@ class SimulatedShell(Shell):
     def put(self, machine: Machine, site: str, dropins: Dropins) -> list[str]:
         return list(self._ask("put", machine.name, site, dropins))
 
+    def boot_id(self, machine: Machine) -> str:
+        return str(self._ask("boot_id", machine.name))
+
     def master_address(self, machine: Machine) -> str:
         return str(self._ask("master_address", machine.name))
 

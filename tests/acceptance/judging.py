@@ -26,7 +26,7 @@ def running_daemons(lab):
 def is_closed(lab, host):
     """By the startd's own word."""
     address = "$(head -1 $(condor_config_val STARTD_ADDRESS_FILE))"
-    return "Poolkeeper" in lab.on(host, f'condor_status -pool "{address}" -af:r Start')
+    return "Poolkeeper" in lab.on(host, f'condor_status -pool "{address}" -af:r Start DrainReason')
 
 
 def detached(keeper, *arguments):
