@@ -1,11 +1,20 @@
 """`reconfig` on real daemons, judged by their own values and by the jobs' event logs."""
 
+import os
+import signal
+
 from sandbox import jobs, until
 from tests.acceptance.judging import detached, our_files, wait_for_text
 
 SHARED = "/shared/condor_config.global"
 LOCAL = "/etc/condor/condor_config.local"
 DROPINS = "/etc/condor/config.d"
+# Holds a master in the midst of reading its config, for as long as /shared/stall exists.
+STALL = """#!/bin/sh
+[ "$(cat /proc/$PPID/comm)" = condor_master ] && [ -e /shared/stall ] || exit 0
+echo reading >/shared/stall
+while [ -e /shared/stall ]; do sleep 0.1; done
+"""
 
 
 def config_files(lab):
@@ -142,3 +151,30 @@ def test_a_value_that_does_not_go_live_is_not_success_and_cancel_takes_it_back(n
     assert not our_files(lab)
     run("reconfig", "wn001", "--set", "SHAPE=round")
     assert live(lab, "wn001", "SHAPE") == "round"
+
+
+def test_a_worker_that_dies_while_the_daemons_read_a_change_loses_nothing(new_lab, keeper):
+    lab = new_lab(workers=1)
+    run = keeper(lab)
+    job = jobs.plain(lab).wait_running()
+    lab.write("wn001", "/stall", STALL, 0o755)
+    lab.write("wn001", LOCAL, "include command : /stall\n")
+
+    def reconfig_with_a_kill(*arguments, status):
+        (lab.shared / "stall").touch()
+        (lab.shared / "stall").chmod(0o666)
+        number = detached(run, "reconfig", "wn001", *arguments)
+        until((lab.shared / "stall").read_text, 120, "the master to read its config")
+        os.kill(int((run.state_dir / "worker-main.pid").read_text()), signal.SIGKILL)
+        (lab.shared / "stall").unlink()
+        return run("watch", number, status=status).stdout
+
+    report = reconfig_with_a_kill("--set", "COLOUR=red", "--set", "NUM_CPUS=3", status=0)
+    assert live(lab, "wn001", "COLOUR") == "red"
+    assert "NUM_CPUS takes effect only after a restart" in report
+
+    before = config_files(lab)
+    report = reconfig_with_a_kill("--set", "ALLOW_ADMINISTRATOR=nobody@nowhere", status=1)
+    assert "The old file is back" in report and config_files(lab) == before
+    until(lambda: "admin@" in live(lab, "wn001", "ALLOW_ADMINISTRATOR"), 30, "the old access")
+    assert_undisturbed(job)

@@ -1,0 +1,81 @@
+"""One edit to one config file: what it would do, and how it is taken back."""
+
+from poolkeeper.condor.edits import Edit
+from poolkeeper.condor.facts import Daemon
+from poolkeeper.engine.host import Host
+from poolkeeper.engine.step import Step
+from poolkeeper.errors import Failure
+from poolkeeper.hosts.settings import ConfigFiles, Disk, exactly
+from poolkeeper.steps.settings import KINDS, AsOnDisk, copy_key, own_file, require_harmless
+
+SILENCE = 10
+TRACER = "PoolkeeperTracer"
+
+
+class Editing(Step, frozen=True):
+    """`into` is a file of the site's. Without it, the edit goes to a file that only this host obeys."""
+
+    edit: Edit
+    into: str | None = None
+
+    def path(self, host: Host) -> str:
+        return self.into or own_file(host, "settings")
+
+    def fault_patience(self, host: Host) -> float:
+        return SILENCE
+
+    def edited(self, host: Host, edit: Edit, old: str) -> str:
+        return edit.applied_to(old) if self.into else edit.own_file(old, host.name)
+
+    def new_text(self, host: Host) -> str | None:
+        """None if the file stays as it is."""
+        old = files(host).text(self.path(host))
+        return new if self.edit and (new := self.edited(host, self.edit, old)) != old else None
+
+    def vet(self, host: Host, running: dict[str, Daemon], trial: str | None = None) -> Disk:
+        path, kinds = self.path(host), [kind for kind in KINDS if kind in {*running, "MASTER"}]
+        disk = files(host).read(kinds, as_if=None if trial is None else (path, trial))
+        if not disk.untried:
+            require_harmless(host, disk, running)
+            if (self.edit.values or self.edit.text) and path not in disk.sources:
+                raise Failure(f"HTCondor does not read {path}. Check dropin_dir")
+            self.report_overrides(host, disk)
+        return disk
+
+    def report_overrides(self, host: Host, disk: Disk) -> None:
+        unset, assigned = ({name.upper() for name in names} for names in (self.edit.unset, self.edit.values))
+        for name in self.edit.names:
+            seen = [settings[name] for settings in disk.by_daemon.values() if name in settings]
+            if not (others := [each for each in seen if each.file not in ("", self.path(host))]):
+                continue
+            if name in unset:
+                host.remark(f"{name} is still set, at {others[0].source}.")
+            elif self.is_built_on(host, name, disk):
+                continue
+            elif name in assigned and others == seen and not self.into:
+                raise Failure(f"{name} is overridden at {others[0].source}. Change it there, with --into")
+            else:
+                host.remark(f"{name} is overridden at {others[0].source}.")
+
+    def is_built_on(self, host: Host, name: str, disk: Disk) -> bool:
+        """If later files only add to the setting, as a gate does, a tracer in its place shows through."""
+        path = self.path(host)
+        traced = self.edited(host, Edit({name: TRACER}), files(host).text(path))
+        seen = files(host).read(disk.by_daemon, exactly([name]), as_if=(path, traced))
+        return seen.untried or all(
+            name in each and TRACER in each[name].raw for each in seen.by_daemon.values()
+        )
+
+    def put_back(self, host: Host) -> bool:
+        restored = files(host).put_back(self.path(host), copy_key(host, "settings"))
+        # Even if an earlier try restored the file: it may have got no further.
+        if told := host.notes.get("told"):
+            AsOnDisk(host, files(host).read([KINDS[0]])).require_sound_config()
+            # By signal, since the change may have locked this worker out. A master passes it on.
+            files(host).hang_up([told["MASTER"]] if "MASTER" in told else told.values())
+            del host.notes["told"]
+        return restored
+
+
+def files(host: Host) -> ConfigFiles:
+    return ConfigFiles(host.shell, host.machine)

@@ -1,0 +1,108 @@
+"""Having a host's daemons read their config again, and the proof that they did."""
+
+import time
+import zlib
+from contextlib import suppress
+from typing import NamedTuple
+
+from poolkeeper.condor.facts import Command, Daemon
+from poolkeeper.engine.host import Host
+from poolkeeper.errors import Failure, Fault
+from poolkeeper.hosts.settings import Disk
+from poolkeeper.steps.settings import listed_daemons, needs_restart
+from poolkeeper.values import some
+
+FOLLOWS_IN = 4  # How long daemons may take to follow their master.
+TELLING = "telling"
+
+
+def tell(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) -> None:
+    """`edited` are the names of the settings that the request speaks of."""
+    if master_is_current(host, disk):
+        pid = host.condor.settings(host.machine.address, ["PID"])["PID"]
+        running = running | {"MASTER": Daemon(int(pid) if pid.isdigit() else 0, host.machine.address)}
+    else:
+        host.remark("Its master was left out: a reconfig would restart it on the new binary on disk.")
+    # Stored first: if this worker dies now, the next cannot see how the daemons were before.
+    if not (host.lane.applied or TELLING in host.notes):
+        note_differences(host, disk, running, edited)
+        host.notes[TELLING] = True
+        host.save_notes()
+    host.batch.fence()
+    for daemon in [running["MASTER"]] if "MASTER" in running else running.values():
+        host.condor.send(daemon.address, Command.RECONFIG)
+    host.notes.pop(TELLING, None)
+
+
+def note_differences(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) -> None:
+    """Digests, so that no value reaches the ledger."""
+    differences, restart = {}, set()
+    for kind in running.keys() & disk.by_daemon.keys():
+        settings = disk.by_daemon[kind]
+        names = [name for name, each in settings.items() if each.file and "$ENV" not in each.raw]
+        live = host.condor.settings(running[kind].address, [*names, *edited])
+        wanted = {name: digest(settings[name].value if name in settings else "") for name in live}
+        differences[kind] = {name: digest(old) for name, old in live.items() if digest(old) != wanted[name]}
+        restart |= {name for name in differences[kind] if name in settings and needs_restart(settings[name])}
+    told = {name: daemon.pid for name, daemon in running.items() if daemon.pid}
+    host.notes.update({"differences": differences, "told": told, "for a restart": sorted(restart)})
+    host.notes["told at"] = disk.clock
+    host.notes["stopping"] = sorted(running.keys() - listed_daemons(disk))
+
+
+def behind(host: Host, edited: list[str]) -> list[str]:
+    """A daemon reads its files whole, so any value that has changed shows that it has read them."""
+    stale, differences = stale_settings(host), host.notes["differences"]
+    asked = [f"{each} in its {name.lower()}" for name in stale for each in stale[name] if each in edited]
+    if asked:
+        return asked
+    unproven = [name for name in stale if stale[name] and len(stale[name]) == len(differences[name])]
+    if unproven or not any(differences.values()):
+        # With no value to go by, the master's word must do. Its daemons get a moment to follow it.
+        reread = master_times(host).reconfig if "MASTER" in host.notes["told"] else 0
+        if 0 < reread < host.notes["told at"]:
+            return ["its master"]
+        if unproven and not (reread and time.time() - host.lane.since > FOLLOWS_IN):
+            return [f"{some(stale[name])} in its {name.lower()}" for name in unproven]
+    for name in filter(stale.get, stale):
+        host.remark(f"Its {name.lower()} has {some(stale[name])} from elsewhere than the files.")
+    return []
+
+
+def stale_settings(host: Host) -> dict[str, list[str]]:
+    """For each daemon, those that differed from the files and have not changed."""
+    running, stale = host.running() | {"MASTER": Daemon(0, host.machine.address)}, {}
+    for name, pid in host.notes["told"].items():
+        if name in host.notes["stopping"]:
+            continue
+        if name != "MASTER" and (name not in running or running[name].pid != pid):
+            raise Failure(f"its {name.lower()} exited on reading the config. Its log says why")
+        if old := host.notes["differences"].get(name):
+            live = host.condor.settings(running[name].address, list(old))
+            stale[name] = [setting for setting in old if digest(live[setting]) == old[setting]]
+    return stale
+
+
+def digest(value: str) -> int:
+    return zlib.crc32(" ".join(value.split()).encode())
+
+
+class MasterTimes(NamedTuple):
+    """By the host's clock. 0 if the collector does not tell."""
+
+    binary: int = 0
+    reconfig: int = 0
+
+
+def master_times(host: Host) -> MasterTimes:
+    def ask() -> dict[str, tuple[int, int]]:
+        return dict(host.condor.call("knobs.master_times", host.condor.collectors, host.batch.names))
+
+    with suppress(Fault):
+        return MasterTimes(*host.batch.shared("master times", ask).get(host.name, ()))
+    return MasterTimes()
+
+
+def master_is_current(host: Host, disk: Disk) -> bool:
+    """A master compares its binary's modification time, so the same build installed again counts as new."""
+    return disk.build == host.running_build() and master_times(host).binary in (0, disk.binary_time)
