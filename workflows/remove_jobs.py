@@ -16,5 +16,5 @@ def remove_jobs(plan: Planner, jobs: list[str] = [], *, only: JobFilter = JobFil
     if not any(words(jobs)) and only == JobFilter():
         raise Refused("No jobs are given. Name some, or give --owner, --state or --where.")
     found = select_jobs(plan, jobs, only)
-    removed = JobsRemoved({queue.schedd.name: queue.ids for queue in found})
+    removed = JobsRemoved({queue.schedd.name: queue.ids for queue in found}, only)
     plan.add("Remove the jobs", access_points(found), [removed])

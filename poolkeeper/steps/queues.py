@@ -2,6 +2,7 @@
 
 from poolkeeper.condor.queued import QueuedJob
 from poolkeeper.engine.host import Host
+from poolkeeper.engine.queues import JobFilter
 from poolkeeper.engine.step import Step
 from poolkeeper.errors import Failure, Fault
 from poolkeeper.values import counted, some
@@ -34,6 +35,7 @@ class JobsRemoved(AtSchedds, frozen=True):
     """The selected jobs are removed."""
 
     jobs: dict[str, list[str]]  # Ids of jobs and of clusters, by their schedd's name.
+    only: JobFilter = JobFilter()  # By the time of a retry, a job that was held may be running.
 
     def apply(self, host: Host) -> None:
         for name, address in self.schedds(host).items():
@@ -42,11 +44,17 @@ class JobsRemoved(AtSchedds, frozen=True):
 
     def remove(self, host: Host, name: str, address: str) -> None:
         run, identity = host.run, host.condor.call("queues.require_write_access", address)
-        selected = alive(host, name, address, self.jobs[name])
+        only = self.only
+        wanted = host.condor.call("queues.constraint", None, None, only.owner, only.state, only.where)
+        queued = {job.id for job in alive(host, name, address, self.jobs[name])}
+        selected = alive(host, name, address, self.jobs[name], wanted)
+        if changed := queued - {job.id for job in selected}:
+            host.remark(f"Left alone, as no longer among those asked for: {some(sorted(changed))}.")
         # A run that waits is planned again, and nobody has seen these in a preview.
         if late := {job.cluster for job in selected if job.submitted > run.created}:
             host.remark(f"Left alone, as submitted after the request: {some(sorted(late))}.")
-        if not (ids := [each for each in self.jobs[name] if each.partition(".")[0] not in late]):
+        spared = late | changed
+        if not (ids := [each for each in self.jobs[name] if not spared & {each, each.partition(".")[0]}]):
             return
         reason = ": ".join(
             filter(None, [f"poolkeeper run {run.id}, by {run.request.by}", run.request.reason])
@@ -62,8 +70,8 @@ class JobsRemoved(AtSchedds, frozen=True):
             )
 
 
-def alive(host: Host, name: str, address: str, ids: list[str]) -> list[QueuedJob]:
+def alive(host: Host, name: str, address: str, ids: list[str], condition: str = "true") -> list[QueuedJob]:
     clusters, wanted = ",".join({each.partition(".")[0] for each in ids}), set(ids)
-    constraint = f"member(ClusterId, {{{clusters}}}) && JobStatus != {REMOVED}"
+    constraint = f"member(ClusterId, {{{clusters}}}) && JobStatus != {REMOVED} && ({condition})"
     jobs: list[QueuedJob] = host.condor.query("queues.listing", address, name, constraint, -1)
     return [job for job in jobs if wanted & {job.id, job.cluster}]

@@ -166,9 +166,13 @@ def test_jobs_across_access_points(new_lab, keeper):
 
     # The sandbox's administrator has no account on the access points.
     assert "denied the removal of 2.0 (alice)" in run("remove-jobs", "2.0", "--yes", status=1).stdout
+    denied = str(run.json("remove-jobs", "ap2", "--state", "idle", "--yes", status=1)["id"])
     token = lab.on("cm", f"condor_token_create -identity root@{lab.name}.test")
     (lab.folder / "admin/tokens/admin").write_text(f"{token}\n")
     run("service", "stop")
+    lab.on("ap2", f"condor_hold {crowded_out.id}")
+    run("retry", denied)
+    assert "no longer among those asked for: 1.0" in run("watch", denied).stdout
     endless = jobs.stream(lab, at_once=2)
     run("remove-jobs", "2.0", str(endless.cluster), "--yes", "--reason", "too big")
     assert "too big" in until(lambda: greedy.events(jobs.ABORTED), 30, "the removal")[0][1]
