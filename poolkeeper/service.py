@@ -30,6 +30,7 @@ REDIS_SETTINGS = {
     "save": "",
     "hz": "50",  # The resolution of the loop's waits.
 }
+LARGEST_LOG = 50_000_000
 PATIENCE = 15
 PROGRAM = "poolkeeper"
 
@@ -60,6 +61,7 @@ class Service:
         self.file, self.config = file, file.current()
         self.folder = self.config.state_dir
         self.socket = self.folder / "redis.sock"
+        self.agent = self.folder / "agent.sock"
         self.started: list[subprocess.Popen[bytes]] = []
 
     def ensure_redis(self) -> None:
@@ -75,11 +77,14 @@ class Service:
         """Start whatever is not running."""
         self.ensure_redis()
         if minder:
-            self._follow_config()
+            # Workers that were started with another config file would run another file's commands.
+            self.stop_workers_if_changed("config-path", str(self.file.path or ""))
+            self._lend_agent()
         options = ["--config", str(self.file.path)] if self.file.path else []
         poolkeeper = [sys.executable, "-P", "-m", PROGRAM, *options]
         for pool in self.config.pool_names:
-            self._start(f"worker-{pool}", lambda: [*poolkeeper, "--pool", pool, "worker"], "worker.log")  # noqa: B023
+            if self._start(f"worker-{pool}", lambda: [*poolkeeper, "--pool", pool, "worker"], "worker.log"):  # noqa: B023
+                (self.folder / "condor-config").write_text(os.environ.get("CONDOR_CONFIG", ""))
         if minder:
             self._start("minder", lambda: [*poolkeeper, "service", "mind"], "worker.log")
 
@@ -88,6 +93,8 @@ class Service:
             with suppress(Refused):
                 self.config = self.file.current()
                 self.ensure(minder=False)
+            for log in self.folder.glob("*.log"):
+                rotate(log)
             time.sleep(1)
 
     def parts(self) -> dict[str, int]:
@@ -103,14 +110,27 @@ class Service:
                     with suppress(ProcessLookupError):
                         os.kill(pid, how)
                     wait_until(lambda: not holder(lock))  # noqa: B023
+        if not but:
+            self.agent.unlink(missing_ok=True)
 
-    def _follow_config(self) -> None:
-        """Workers that were started with another config file would run another file's commands."""
-        note, path = self.folder / "config-path", str(self.file.path or "")
-        if not note.exists() or note.read_text() != path:
-            if note.exists():
-                self.stop(but="redis")
-            note.write_text(path)
+    def noted(self, name: str) -> str:
+        """Something that the workers were started with."""
+        note = self.folder / name
+        return note.read_text() if note.exists() else ""
+
+    def stop_workers_if_changed(self, name: str, current: str) -> None:
+        if current != self.noted(name):
+            prepare_state_dir(self.config)
+            self.stop(but="redis")
+            (self.folder / name).write_text(current)
+
+    def _lend_agent(self) -> None:
+        """Workers reach an ssh agent by a link, so that a later login's can replace one that has ended."""
+        own = Path(os.environ.get("SSH_AUTH_SOCK", "")).absolute()
+        with suppress(OSError):  # After `su`, it is another user's. Or another command was quicker.
+            if own.is_socket() and not self.agent.exists():
+                self.agent.unlink(missing_ok=True)
+                self.agent.symlink_to(own)
 
     def _redis_command(self) -> list[str]:
         if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
@@ -126,12 +146,13 @@ class Service:
             return probe.recv(64).startswith(b"+PONG")
         return False
 
-    def _start(self, name: str, command: Callable[[], list[str]], log: str) -> None:
+    def _start(self, name: str, command: Callable[[], list[str]], log: str) -> bool:
+        """False if it runs already."""
         with (self.folder / f"{name}.pid").open("a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                return
+                return False
             lock.truncate(0)
             with (self.folder / log).open("a") as output:
                 process = subprocess.Popen(
@@ -140,12 +161,22 @@ class Service:
                     stdout=output,
                     stderr=output,
                     cwd=self.folder,
+                    env=os.environ | {"SSH_AUTH_SOCK": str(self.agent)},
                     pass_fds=[lock.fileno()],
                     start_new_session=True,
                     umask=0o077,
                 )
             lock.write(str(process.pid))
             self.started.append(process)
+        return True
+
+
+def rotate(log: Path) -> None:
+    """By copying, since its writers keep it open. A full disk is no reason for the minder to end."""
+    with suppress(OSError):
+        if log.stat().st_size > LARGEST_LOG:
+            shutil.copyfile(log, f"{log}.1")
+            os.truncate(log, 0)
 
 
 def holder(lock: Path) -> int | None:

@@ -17,10 +17,24 @@ COLOURS = {
     **dict.fromkeys(["running", "active", "offline"], "cyan"),
 }
 NARROWEST_TEXT = 30
+UNDERNEATH = 4
 
 
-def say(text: str = "", err: bool = False) -> None:
-    click.echo(printable(text), err=err)
+def say(*lines: str, err: bool = False) -> None:
+    for line in lines:
+        click.echo("\n".join(wrapped(printable(line), terminal_width(err))), err=err)
+
+
+def terminal_width(err: bool) -> int | None:
+    """None for a pipe or a file, where a line is never broken."""
+    return shutil.get_terminal_size().columns if (sys.stderr if err else sys.stdout).isatty() else None
+
+
+def wrapped(text: str, width: int | None) -> list[str]:
+    """Paths, tokens and addresses stay whole, so that they can be copied."""
+    if width is None or len(text) <= width:
+        return [text]
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False) or [""]
 
 
 def print_json(value: object) -> None:
@@ -28,24 +42,25 @@ def print_json(value: object) -> None:
 
 
 def table_lines(rows: Iterable[Sequence[object]], width: int | None) -> list[str]:
-    """Aligned columns, with the last one wrapped to `width`."""
+    """Aligned columns, with the last one wrapped to `width`. Where that is too tight, it goes underneath."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)][:-1]
     indent, lines = sum(widths) + 2 * len(widths), []
     for *fixed, last in cells:
         padded = [
-            click.style(cell.ljust(size), fg=COLOURS[cell]) if cell in COLOURS else cell.ljust(size)
+            (click.style(cell, fg=COLOURS[cell]) if cell in COLOURS else cell) + " " * (size - len(cell))
             for cell, size in zip(fixed, widths, strict=True)
         ]
-        room = max(NARROWEST_TEXT, width - indent) if width else len(last)
-        first, *rest = textwrap.wrap(last, room, break_on_hyphens=False) if len(last) > room else [last]
-        lines += ["  ".join([*padded, first]).rstrip(), *(" " * indent + line for line in rest)]
+        if width and fixed and last and width - indent < min(NARROWEST_TEXT, len(last)):
+            margin, first, rest = UNDERNEATH, "", wrapped(last, max(1, width - UNDERNEATH))
+        else:
+            margin, (first, *rest) = indent, wrapped(last, width and width - indent)
+        lines += ["  ".join([*padded, first]).rstrip(), *(" " * margin + line for line in rest)]
     return lines
 
 
 def print_table(rows: Iterable[Sequence[object]], err: bool = False) -> None:
-    at_terminal = (sys.stderr if err else sys.stdout).isatty()
-    if lines := table_lines(rows, shutil.get_terminal_size().columns if at_terminal else None):
+    if lines := table_lines(rows, terminal_width(err)):
         click.echo("\n".join(lines), err=err)
 
 

@@ -63,9 +63,10 @@ def status(session: Session, as_json: bool) -> None:
 @service.command()
 @pass_session
 def stop(session: Session) -> None:
-    """Stop them. Unfinished runs go on when the next command starts them again."""
+    """Stop the service. Unfinished runs go on when the next command starts it again."""
     if session.service:
         session.service.stop()
+        say("The private service is stopped. The next command starts it.", err=True)
 
 
 @service.command(hidden=True)

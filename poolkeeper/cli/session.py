@@ -1,11 +1,13 @@
 """What a command needs, made when it first asks."""
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from poolkeeper.cli.output import say
 from poolkeeper.config import ConfigFile
 from poolkeeper.service import Service, redis_url, wait_until
 
@@ -39,11 +41,7 @@ class Session:
         from poolkeeper.desk.catalogue import fingerprint
 
         if self.service:
-            note, current = self.service.folder / "site-workflows", fingerprint(self.config.current())
-            if current != (note.read_text() if note.exists() else ""):
-                self.service.ensure_redis()
-                self.service.stop(but="redis")
-                note.write_text(current)
+            self.service.stop_workers_if_changed("site-workflows", fingerprint(self.config.current()))
 
     def ledger_of(self, pool: str) -> "Ledger":
         from poolkeeper.engine.ledger import Ledger
@@ -69,6 +67,13 @@ class Session:
         desk = self.desk_of(self.pool)
         if self.service:
             wait_until(lambda: bool(desk.ledger.workers()))
+            # Not a restart, which would point the runs under way at what may be another pool.
+            if (theirs := self.service.noted("condor-config")) != os.environ.get("CONDOR_CONFIG", ""):
+                say(
+                    f"The private worker keeps the CONDOR_CONFIG that it started with ({theirs or 'none'}). "
+                    "To use yours, first run: poolkeeper service stop",
+                    err=True,
+                )
         return desk
 
 
