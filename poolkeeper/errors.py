@@ -1,7 +1,7 @@
 """The kinds of trouble, told apart by what should happen next."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 
 class Trouble(Exception):
@@ -37,5 +37,7 @@ class Denied(Failure):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    nearest = get_close_matches(word, list(known), n=1, cutoff=0.5)
-    return f" Did you mean {nearest[0]}?" if nearest else ""
+    """Nothing if two are as near: a guess between wn001 and wn002 could send someone to the wrong host."""
+    nearest = get_close_matches(word, set(known), n=2)
+    likeness = {SequenceMatcher(None, each, word).ratio() for each in nearest}
+    return f" Did you mean {nearest[0]}?" if nearest and len(likeness) == len(nearest) else ""

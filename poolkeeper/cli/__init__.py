@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from poolkeeper.cli.output import say
 from poolkeeper.cli.session import Session
 from poolkeeper.errors import Trouble, suggestion
-from poolkeeper.values import printable
 
 REFUSED = 2
 COMMANDS = {
@@ -29,6 +29,7 @@ COMMANDS = {
     },
 }
 """By heading, then by module. A module is imported only when one of its commands is wanted."""
+KNOWN_ELSEWHERE = {"drain": "offline", "undrain": "online", "help": "--help"}
 
 
 class Commands(click.Group):
@@ -53,8 +54,17 @@ class Commands(click.Group):
         from poolkeeper.cli.workflows import workflow_command, workflow_names
 
         if cmd_name not in workflow_names(ctx) and not ctx.resilient_parsing:
-            ctx.fail(f"There is no command {cmd_name}.{suggestion(cmd_name, self.list_commands(ctx))}")
+            meant = suggestion(KNOWN_ELSEWHERE.get(cmd_name, cmd_name), [*self.list_commands(ctx), "--help"])
+            ctx.fail(f"There is no command {cmd_name}.{meant}")
         return workflow_command(cmd_name)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except click.NoSuchOption as error:
+            if error.option_name in ("--config", "--pool"):
+                ctx.fail(f"{error.option_name} goes before the command's name.")
+            raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in self.sections(ctx).items():
@@ -95,5 +105,5 @@ def main() -> None:
 
 
 def refuse(why: str) -> None:
-    click.echo(printable(why), err=True)
+    say(why, err=True)
     sys.exit(REFUSED)

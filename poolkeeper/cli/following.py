@@ -21,15 +21,29 @@ REDRAW = 0.5
 QUIET_KINDS = {"confirmed", "succeeded", "failed", "cancelled", "queued", "running"}
 
 
-def report(ledger: Ledger, run: Run, as_json: bool) -> None:
+def state_of(run: Run) -> str:
+    return "being cancelled" if run.cancelled_by and run.state == "running" else run.state.replace("-", " ")
+
+
+def acknowledge(run: Run, as_json: bool) -> None:
+    """For a command that returns at once."""
+    if as_json:
+        print_json(views.run_summary(run))
+        return
+    state = "being updated" if run.state == "failed" and run.orders else state_of(run)
+    say(f"Run {run.id} is {state}." + f" To follow it: poolkeeper watch {run.id}" * (not run.settled))
+
+
+def report(ledger: Ledger, run: Run, as_json: bool, *details: str) -> None:
     view = views.run_detail(ledger, run)
     if as_json:
         print_json(view)
         return
-    say(f"Run {run.id}, {run.title}: {run.state.replace('-', ' ')}")
+    say(f"Run {run.id}, {run.title}: {state_of(run)}", *details)
     print_table(views.lane_lines(view.hosts))
-    for line in [*views.remark_lines(view.hosts), *filter(None, [run.status])]:
-        say(line)
+    say(*views.remark_lines(view.hosts))
+    if run.status:
+        say(run.status if run.settled else f"Now: {run.status}")
 
 
 def follow(session: Session, ledger: Ledger, number: int, position: str, as_json: bool) -> None:
@@ -74,9 +88,7 @@ def follow_events(
 def obstacle(ledger: Ledger) -> str:
     problems = [worker.problem for worker in ledger.workers()]
     return (
-        ""
-        if "" in problems
-        else f"waiting for a worker for pool {ledger.pool}. {' '.join(problems[:1])}".strip()
+        "" if "" in problems else " ".join([f"waiting for a worker for pool {ledger.pool}.", *problems[:1]])
     )
 
 

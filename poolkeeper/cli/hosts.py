@@ -9,9 +9,7 @@ from poolkeeper.cli.output import print_json, print_table, say, short_time
 from poolkeeper.cli.session import Session, json_option, pass_session
 from poolkeeper.desk import status as reads
 from poolkeeper.desk import views
-from poolkeeper.errors import Refused
 from poolkeeper.hosts import selection
-from poolkeeper.values import read_text
 
 
 @click.command()
@@ -34,18 +32,15 @@ def status(
     as_json: bool,
 ) -> None:
     """Show each host's state, jobs and holds, or the spread of versions and settings."""
-    listed = selection.from_file(read_text(hosts_file)) if hosts_file else []
-    if hosts_file and not listed:
-        raise Refused(f"{hosts_file} lists no hosts.")
+    named = [*hosts, *(selection.from_file(hosts_file) if hosts_file else [])]
     if versions or settings:
         from poolkeeper.desk.inspection import spread
 
-        shares = session.desk.ask(spread, [*hosts, *listed], list(settings), constraint)
+        shares = session.desk.ask(spread, named, list(settings), constraint)
         print_json(shares) if as_json else print_table(shares.rows())
         return
-    found = session.desk.ask(reads.status, [*hosts, *listed], constraint)
-    for warning in found.warnings:
-        say(warning, err=True)
+    found = session.desk.ask(reads.status, named, constraint)
+    say(*found.warnings, err=True)
     if as_json:
         print_json(found)
     else:
@@ -57,12 +52,12 @@ def status(
 
 def remarks(host: reads.HostStatus) -> str:
     holds = [
-        f"{hold.reason} ({hold.owner}" + (f", until {short_time(hold.until)})" if hold.until else ")")
+        f"{hold.reason} ({hold.owner}, since {short_time(hold.since)}"
+        + (f", until {short_time(hold.until)})" if hold.until else ")")
         for hold in host.holds
     ]
-    ends = (
-        f"empty by {short_time(host.ends)}" if host.ends else "no declared end" * (host.state == "draining")
-    )
+    unlimited = "a job has no declared end" * (host.state == "draining")
+    ends = f"empty by {short_time(host.ends)}" if host.ends else unlimited
     glidein = f"glidein, ends {short_time(host.glidein_ends)}" if host.glidein_ends else ""
     return "; ".join(filter(None, [*holds, ends, glidein, host.problem]))
 
@@ -88,5 +83,4 @@ def history(session: Session, host: str, limit: int, as_json: bool) -> None:
 @pass_session
 def addresses(session: Session) -> None:
     """Print each master's address, even with the collector down."""
-    for address in session.desk.ask(reads.addresses):
-        say(address)
+    say(*session.desk.ask(reads.addresses))

@@ -16,7 +16,7 @@ from poolkeeper.errors import Refused
 @click.command()
 @click.argument("host")
 @click.argument("settings", nargs=-1)
-@click.option("--setting", "more", metavar="NAME", multiple=True, help="A setting to show, as in SETTINGS.")
+@click.option("--setting", "more", multiple=True, hidden=True)  # As `status` spells it.
 @json_option
 @pass_session
 def inspect(

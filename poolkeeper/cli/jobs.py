@@ -14,7 +14,7 @@ from poolkeeper.engine.queues import JobFilter
 
 @click.command()
 @click.argument("named", metavar="[JOBS|HOSTS]...", nargs=-1)
-@click.option("--host", "hosts", metavar="HOSTS", multiple=True, help="Hosts or access points, as in HOSTS.")
+@click.option("--host", "hosts", multiple=True, hidden=True)  # Another way to give HOSTS.
 @click.option("--owner", metavar="USER", help="Only this user's jobs.")
 @click.option("--state", type=click.Choice(get_args(JobState)), help="Only the jobs in this state.")
 @click.option("--where", "--constraint", metavar="EXPR", help="Only those that meet this ClassAd expression.")
@@ -26,8 +26,7 @@ def jobs(
     """List the jobs of all access points, or those of some hosts."""
     found = session.desk.ask(reads.jobs, [*named, *hosts], JobFilter(**only))
     print_json(found) if as_json else print_table(found.rows())
-    for warning in found.warnings:
-        say(warning, err=True)
+    say(*found.warnings, err=True)
     sys.exit(bool(found.warnings))
 
 
@@ -38,4 +37,4 @@ def jobs(
 def why(session: Session, job: str, as_json: bool) -> None:
     """Say why a job is not running."""
     found = session.desk.ask(reads.why, job)
-    print_json(found) if as_json else print_table([line] for line in found.lines())
+    print_json(found) if as_json else say(*found.lines())

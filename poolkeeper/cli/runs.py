@@ -4,13 +4,20 @@ from itertools import islice
 
 import click
 
-from poolkeeper.cli.following import follow, report
-from poolkeeper.cli.output import print_json, print_table, say, short_time
+from poolkeeper.cli.following import acknowledge, follow, report
+from poolkeeper.cli.output import print_json, print_table, short_time
 from poolkeeper.cli.session import Session, json_option, pass_session
-from poolkeeper.desk import views
+from poolkeeper.desk import catalogue, views
 from poolkeeper.desk.rights import Caller
+from poolkeeper.engine.records import Run
+from poolkeeper.values import clock
 
 run_argument = click.argument("number", metavar="RUN", type=int)
+
+
+def run_to_describe(session: Session, number: int) -> Run:
+    catalogue.load_workflows(session.config.current())  # Its steps are shown by their docstrings.
+    return session.any_ledger.run(number)
 
 
 @click.command()
@@ -35,7 +42,9 @@ def runs(session: Session, limit: int, as_json: bool) -> None:
 @pass_session
 def show(session: Session, number: int, as_json: bool) -> None:
     """Show where each host of a run stands."""
-    report(session.any_ledger, session.any_ledger.run(number), as_json)
+    run = run_to_describe(session, number)
+    origin = f"Requested by {run.request.by} at {clock(run.created)}"
+    report(session.any_ledger, run, as_json, ": ".join(filter(None, [origin, run.request.reason])))
 
 
 @click.command()
@@ -44,7 +53,7 @@ def show(session: Session, number: int, as_json: bool) -> None:
 @pass_session
 def watch(session: Session, number: int, as_json: bool) -> None:
     """Follow a run to its end, and exit as it does."""
-    ledger = session.ledger_of(session.any_ledger.run(number).pool)
+    ledger = session.ledger_of(run_to_describe(session, number).pool)
     follow(session, ledger, number, ledger.end_of("events"), as_json)
 
 
@@ -55,12 +64,7 @@ def steering(verb: str, summary: str) -> click.Command:
     @pass_session
     def steer(session: Session, number: int, as_json: bool, host: str | None = None) -> None:
         desk = session.desk_of(session.any_ledger.run(number).pool)
-        run = desk.command(verb, number, Caller.at_terminal(), host)
-        if as_json:
-            print_json(views.run_summary(run))
-        else:
-            state = "being cancelled" if run.cancelled_by and not run.ended else run.state
-            say(f"Run {number} is {state}." + f" To follow it: poolkeeper watch {number}" * (not run.settled))
+        acknowledge(desk.command(verb, number, Caller.at_terminal(), host), as_json)
 
     return steer
 

@@ -16,9 +16,10 @@ def windows(session: Session, start: str | None, end: str | None, as_json: bool)
     """List the openings of maintenance windows and freezes."""
     config = session.config.current()
     listed = agenda.listing(config, start, end, session.chosen_pool and session.pool)
-    for problem in agenda.problems(config):
-        say(problem, err=True)
+    say(*agenda.problems(config), err=True)
     if as_json:
         print_json({"windows": listed})
-    else:
+    elif config.windows:
         print_table(agenda.rows(listed))
+    else:
+        say("The config has no [windows].")

@@ -6,14 +6,13 @@ from typing import Any
 
 import click
 
-from poolkeeper.cli.following import follow
+from poolkeeper.cli.following import acknowledge, follow
 from poolkeeper.cli.output import print_json, print_table, say
 from poolkeeper.cli.session import Session
 from poolkeeper.config import Config, ConfigFile
 from poolkeeper.desk import catalogue, grammar, views
 from poolkeeper.desk.desk import make_request, title
 from poolkeeper.desk.rights import Caller
-from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.records import Request
 from poolkeeper.engine.workflow import WORKFLOWS
 from poolkeeper.errors import Refused
@@ -24,6 +23,7 @@ FLAGS = [
     click.Option(["--detach"], is_flag=True, help="Return as soon as the run is stored."),
     click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
 ]
+TIMES = "A TIME is 2027-03-05T18:00, with or without an offset, or a DURATION from now, such as 1h30m or 2d."
 
 
 def workflow_names(context: click.Context) -> list[str]:
@@ -34,8 +34,7 @@ def workflow_names(context: click.Context) -> list[str]:
         config = Config()
         with suppress(Refused):  # Help works without a config. A command reports what is wrong with it.
             config = ConfigFile(root.params.get("config")).current()
-        for problem in catalogue.load_workflows(config):
-            say(problem, err=True)
+        say(*catalogue.load_workflows(config), err=True)
     return list(WORKFLOWS)
 
 
@@ -53,50 +52,44 @@ def workflow_command(name: str) -> click.Command | None:
         session.follow_site_workflows()
         desk = session.desk
         plan = desk.preview(request)
+        view = views.plan_view(plan)
+        if delay := desk.delay(request, plan):
+            view.notes = [*view.notes, f"It begins by {delay}."]
         if dry_run:
-            print_json(views.plan_view(plan)) if as_json else print_plan(request, plan, err=False)
+            print_json(view) if as_json else print_plan(request, view, err=False)
             return
         workers = desk.ledger.workers()
         if workers and all(worker.denied for worker in workers) and not detach:
             raise Refused(f"No worker may administer pool {session.pool}: {workers[0].problem}")
         if workflow.asks_first:
-            print_plan(request, plan, err=True)
+            print_plan(request, view, err=True)
             if not yes:
                 confirm()
         else:
-            for note in plan.notes:
-                say(note, err=True)
+            say(*view.notes, err=True)
         position = desk.ledger.end_of("events")
         stored = desk.submit(request, plan, caller)
-        if not detach:
-            follow(session, desk.ledger, stored.id, position, as_json)
-        elif as_json:
-            print_json(views.run_summary(stored))
+        if detach:
+            acknowledge(stored, as_json)
         else:
-            say(f"Run {stored.id} is {stored.state}. To follow it: poolkeeper watch {stored.id}")
+            follow(session, desk.ledger, stored.id, position, as_json)
 
     parameters = [*grammar.parameters(workflow, local_files=True), *FLAGS]
     positional = [
         f"{each.name.upper()}: {each.help}" for each in workflow.options.values() if each.positional
     ]
-    return click.Command(
-        name, callback=run, params=parameters, help="\n\n".join([workflow.description, *positional])
-    )
+    description = "\n\n".join([workflow.description, *positional])
+    return click.Command(name, callback=run, params=parameters, help=description, epilog=TIMES)
 
 
-def print_plan(request: Request, plan: Plan, err: bool) -> None:
-    view = views.plan_view(plan)
-    say(f"The plan for {title(request)}:", err)
-    rows = (
-        (
-            f"{number:3}",
-            ": ".join(filter(None, [stage.title, stage.hosts]))
-            + (f" ({stage.limit})" if stage.limit else ""),
-        )
-        for number, stage in enumerate(view.stages, 1)
-    )
-    print_table(rows, err)
-    print_table(([note] for note in view.notes), err)
+def print_plan(request: Request, plan: views.PlanView, err: bool) -> None:
+    say(f"The plan for {title(request)}:", err=err)
+    print_table(((f"{number:3}", stage_line(stage)) for number, stage in enumerate(plan.stages, 1)), err)
+    say(*plan.notes, err=err)
+
+
+def stage_line(stage: views.StageView) -> str:
+    return stage.title + f": {stage.hosts}" * bool(stage.hosts) + f" ({stage.limit})" * bool(stage.limit)
 
 
 def confirm() -> None:
@@ -105,6 +98,7 @@ def confirm() -> None:
     try:
         agreed = click.confirm("Go ahead?", err=True)
     except click.Abort:
+        say("", err=True)  # Ends the prompt's line.
         agreed = False
     if not agreed:
         raise Refused("Nothing was changed.")

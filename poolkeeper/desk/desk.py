@@ -11,6 +11,7 @@ from poolkeeper.desk import rights
 from poolkeeper.desk.planning import workflow_named, write_plan
 from poolkeeper.desk.questions import ask_worker
 from poolkeeper.desk.rights import Caller
+from poolkeeper.engine import timing
 from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.pool import Pool
@@ -76,6 +77,12 @@ class Desk:
     def preview(self, request: Request) -> Plan:
         return self.ask(write_plan, request)
 
+    def delay(self, request: Request, plan: Plan) -> str:
+        """The freeze, window or time that a run made now would wait for, if any."""
+        now, scope = time.time(), workflow_named(request.workflow).scope
+        run = Run(0, self.ledger.pool, request, "", scope, "queued", now)
+        return timing.permit(self.config_file.current(), run, plan, now).why
+
     def needs_approval(self, request: Request, plan: Plan, caller: Caller) -> bool:
         workflow, config = workflow_named(request.workflow), self.config_file.current()
         return rights.needs_approval(caller, workflow, request, plan, self.ledger, config)
@@ -122,15 +129,10 @@ class Desk:
         if not typed:
             raise Refused("skip needs a host.")
         lanes = self.ledger.lanes(run.id, run.phase)
-        known = self.ledger.machines(lanes)
-        names = (
-            [POOL]
-            if typed in (POOL, "pool")
-            else [m.name for m in select([typed], known, self.config_file.current().groups)]
-        )
-        if not (
-            left := [name for name in names if name in lanes and lanes[name].state not in ("done", "skipped")]
-        ):
+        known, groups = self.ledger.machines(), self.config_file.current().groups
+        names = [POOL] if typed in (POOL, "pool") else [host.name for host in select([typed], known, groups)]
+        left = [name for name in names if name in lanes and lanes[name].state not in ("done", "skipped")]
+        if not left:
             raise Refused(f"Run {run.id} has nothing left to do on {typed}.")
         return left
 
@@ -160,4 +162,7 @@ def apply_command(run: Run, verb: str, caller: Caller, hosts: list[str]) -> None
             run.orders += [Order("skip", host) for host in hosts]
             run.state = "running" if run.state == "failed" and not run.ended else run.state
         case _:
-            raise Refused(f"Run {run.id} is {run.state.replace('-', ' ')}, so there is nothing to {verb}.")
+            tense = "has" if run.state in ("succeeded", "failed") else "is"
+            raise Refused(
+                f"Run {run.id} {tense} {run.state.replace('-', ' ')}, so there is nothing to {verb}."
+            )

@@ -7,7 +7,7 @@ from msgspec import Struct
 from redis import ResponseError
 
 from poolkeeper.desk import catalogue
-from poolkeeper.desk.examination import Finding, examine
+from poolkeeper.desk.examination import Finding, Level, examine
 from poolkeeper.desk.inspection import hosts_of
 from poolkeeper.desk.questions import question
 from poolkeeper.engine.ledger import Ledger
@@ -17,7 +17,7 @@ from poolkeeper.hosts.selection import folded
 from poolkeeper.values import counted
 
 # What each must be, and what happens otherwise.
-REDIS_SETTINGS = {
+REDIS_SETTINGS: dict[str, tuple[str, Level, str]] = {
     "appendonly": ("yes", "problem", "A restart of Redis would lose runs and holds."),
     "maxmemory-policy": ("noeviction", "problem", "Redis would drop runs and holds when it is full."),
     "appendfsync": ("always", "warning", "A power cut could lose the last requests."),
@@ -34,10 +34,10 @@ class Diagnosis(Struct):
     @classmethod
     def of(cls, findings: list[Finding], hosts_examined: int = 0) -> "Diagnosis":
         """Hosts with the same finding share one. Problems come first."""
-        alike = defaultdict[tuple[str, ...], list[str]](list)
+        alike = defaultdict[tuple[Level, str, str, str], list[str]](list)
         for each in findings:
             alike[each.level, each.subject, each.text, each.fix] += each.hosts
-        merged = [Finding(*finding, hosts=hosts) for finding, hosts in sorted(alike.items())]  # type: ignore[arg-type,misc]
+        merged = [Finding(*finding, hosts=hosts) for finding, hosts in sorted(alike.items())]
         for each in merged:
             each.fix = each.fix.replace("HOSTS", folded(each.hosts))
         return cls(all(each.level != "problem" for each in merged), hosts_examined, merged)
@@ -63,7 +63,10 @@ def doctor(pool: Pool, hosts: list[str]) -> Diagnosis:
     findings += [
         Finding("problem", "workflows", text, "Mend or remove it.") for text in catalogue.load(pool.config)
     ]
-    fix = f"Start the collector, or check `collector` and `domains` under [pools.{pool.name}]."
+    fix = (
+        "If the pool is off, run `poolkeeper start`. "
+        f"Otherwise check the collector, and `collector` and `domains` under [pools.{pool.name}]."
+    )
     try:
         inventory = pool.inventory()
         everyone = pool.select(inventory, ["all"])
@@ -86,7 +89,7 @@ def redis_findings(ledger: Ledger) -> Iterator[Finding]:
         return
     for name, (wanted, level, risk) in REDIS_SETTINGS.items():
         if settings.get(name) != wanted:
-            yield Finding(level, "redis", risk, f"Put `{name} {wanted}` in redis.conf.")  # type: ignore[arg-type]
+            yield Finding(level, "redis", risk, f"Put `{name} {wanted}` in redis.conf.")
     if persistence.get("aof_last_write_status", "ok") != "ok":
         yield Finding("problem", "redis", "Redis cannot write its data.", "Make room on its disk.")
 

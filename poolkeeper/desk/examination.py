@@ -15,7 +15,7 @@ from poolkeeper.engine.host import Host
 from poolkeeper.errors import Denied, Failure, Refused, Trouble
 from poolkeeper.hosts.knobs import POLICY
 from poolkeeper.hosts.settings import ConfigFiles, Disk
-from poolkeeper.steps.gate import Gated, require_gate_on_disk
+from poolkeeper.steps.gate import behind, require_gate_on_disk
 from poolkeeper.steps.rescue import stranded_by
 from poolkeeper.steps.settings import AsOnDisk
 from poolkeeper.values import span
@@ -126,13 +126,13 @@ def gate_findings(host: Host) -> Iterator[Finding]:
             fix = "Install config/htcondor/remote-gate.config there."
             yield Finding("problem", "gate", "It is not prepared for remote configuration.", fix)
     try:
-        behind = Gated().behind(host)
+        late = behind(host, host.running())
     except Failure as failure:
         yield Finding("problem", "gate", f"It is held, but {failure}.", "Keep $(START) in every START.")
         return
-    if behind and host.marks.holds:
+    if late and host.marks.holds:
         yield Finding("problem", "gate", "Its hold is not in force.", "The worker's log says why.")
-    elif behind:
+    elif late:
         fix = "Remove its file, if it has one. Otherwise run `offline`, then `online`, on HOSTS."
         yield Finding("problem", "leftover", "It obeys a hold that this ledger does not know.", fix)
 
@@ -143,14 +143,17 @@ def silent_master(disk: Disk | None) -> Finding:
         return Finding("problem", "master", text, "Run: poolkeeper rescue HOSTS")
     if disk and "master" in disk.processes:
         return Finding("problem", "master", "Its master runs, but does not answer.", "Read its MasterLog.")
-    fix = "Start HTCondor there. If the host is gone for good, run: poolkeeper remove-host HOSTS"
+    fix = "Start HTCondor there. If the host is gone for good, run: poolkeeper remove-host --gone HOSTS"
     return Finding("problem", "master", "Its master is dead." if disk else "Its master does not answer.", fix)
 
 
 def ended_runs(host: Host) -> Iterator[Finding]:
     for number in filter(None, (hold.run for hold in host.marks.holds)):
+        choices = "retry it, or run: poolkeeper online --force HOSTS"
         with suppress(Refused):
-            if not host.pool.ledger.run(number).settled:
+            if not (run := host.pool.ledger.run(number)).settled:
                 continue
-        fix = f"See `poolkeeper show {number}`. Then retry it, or run: poolkeeper online --force HOSTS"
-        yield Finding("warning", "leftover", f"It is still held by run {number}, which has stopped.", fix)
+            if not run.ended:  # Only the run turns on again what it has turned off.
+                choices = "retry it, skip a host, or cancel it."
+        fix = f"See `poolkeeper show {number}`. Then {choices}"
+        yield Finding("warning", "leftover", f"Still held by run {number}, which has stopped.", fix)

@@ -14,7 +14,17 @@ from poolkeeper.errors import Refused
 from poolkeeper.hosts import selection
 from poolkeeper.values import as_typed, read_text
 
-METAVARS = {"Duration": "DURATION", "Time": "TIME", "Share": "N|P%"}
+METAVARS_BY_TYPE = {"Duration": "DURATION", "Time": "TIME", "Share": "N|P%"}
+METAVARS_BY_NAME = {
+    "constraint": "EXPR",
+    "where": "EXPR",
+    "window": "NAME",
+    "if": "COMMAND",
+    "set": "KEY=VALUE",
+    "unset": "KEY",
+    "into": "PATH",
+}
+HOSTS_FILE = click.Option(["--hosts-file"], type=Path, metavar="FILE", help="A file that lists hosts.")
 
 
 def parameters(workflow: Workflow, local_files: bool) -> list[click.Parameter]:
@@ -22,11 +32,7 @@ def parameters(workflow: Workflow, local_files: bool) -> list[click.Parameter]:
     offered = [
         parameter(option) for option in workflow.options.values() if local_files or option.type != FileText
     ]
-    if local_files and "constraint" in workflow.options:
-        offered.append(
-            click.Option(["--hosts-file"], type=Path, metavar="FILE", help="A file that lists hosts.")
-        )
-    return offered
+    return offered + [HOSTS_FILE] * (local_files and "constraint" in workflow.options)
 
 
 def parameter(option: Option) -> click.Parameter:
@@ -41,9 +47,9 @@ def parameter(option: Option) -> click.Parameter:
     shown = (
         f" [default: {as_typed(option.default)}]" if option.default and option.default is not REQUIRED else ""
     )
-    metavar = "N" if isinstance(kind, msgspec.inspect.IntType) else "TEXT"
+    metavar = "N" if isinstance(kind, msgspec.inspect.IntType) else METAVARS_BY_NAME.get(option.name, "TEXT")
     if isinstance(kind, msgspec.inspect.CustomType):
-        metavar = METAVARS.get(kind.cls.__name__, metavar)
+        metavar = METAVARS_BY_TYPE.get(kind.cls.__name__, metavar)
     settings: dict[str, Any] = {"metavar": metavar}
     if option.type == FileText:
         settings = {"type": Path, "metavar": "FILE"}
@@ -57,13 +63,10 @@ def given(context: click.Context, values: dict[str, Any]) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
     for name, value in values.items():
         if context.get_parameter_source(name) is ParameterSource.COMMANDLINE and value != ():
-            value = list(value) if isinstance(value, tuple) else value
-            arguments[name.rstrip("_")] = read_text(value) if isinstance(value, Path) else value
-    if "hosts_file" in arguments:
-        if not (listed := selection.from_file(arguments.pop("hosts_file"))):
-            raise Refused(f"{values['hosts_file']} lists no hosts.")
-        arguments["hosts"] = arguments.get("hosts", []) + listed
-    return arguments
+            arguments[name.rstrip("_")] = list(value) if isinstance(value, tuple) else value
+    if hosts_file := arguments.pop("hosts_file", None):
+        arguments["hosts"] = arguments.get("hosts", []) + selection.from_file(hosts_file)
+    return {name: read_text(value) if isinstance(value, Path) else value for name, value in arguments.items()}
 
 
 def split(line: str) -> list[str]:

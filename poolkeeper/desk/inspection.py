@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ from poolkeeper.hosts.machine import Machine
 from poolkeeper.hosts.selection import folded
 from poolkeeper.hosts.settings import ConfigFiles, Disk, checked_names, exactly
 from poolkeeper.steps.settings import daemon_list, main_daemon, same
+from poolkeeper.values import counted
 
 FOLDERS = {"install": "RELEASE_DIR", "log": "LOG", "spool": "SPOOL", "execute": "EXECUTE"}
 MOST_SETTINGS = 50
@@ -69,22 +70,19 @@ class Inspection(Struct, kw_only=True):
     problems: list[str] = []
 
     def rows(self) -> list[tuple[str, str]]:
-        newer = f", but {self.installed} is installed" * (self.installed not in ("", self.version))
+        newer = f"; {self.installed} is installed" * (self.installed not in ("", self.version))
         rows = [("host", self.name), ("state", self.state)]
         rows += [("hold", f"{hold.reason} ({hold.owner})") for hold in self.holds]
-        rows += [("version", (self.version or "none runs") + newer), ("platform", self.platform)]
-        rows += [*self.folders.items(), ("config", ", ".join(self.config_files))]
+        rows += [("version", (self.version or "not known") + newer), ("platform", self.platform)]
+        rows += [*self.folders.items(), *(("config", path) for path in self.config_files)]
         for daemon in self.daemons:
             unlisted = "" if daemon.should_run else ", but is not in DAEMON_LIST"
-            rows.append(
-                (
-                    "daemon",
-                    daemon.name + (f" runs{unlisted}" if daemon.running else " should run, but is off"),
-                )
-            )
+            state = f"runs{unlisted}" if daemon.running else "should run, but is off"
+            rows.append(("daemon", f"{daemon.name} {state}"))
         for slot in self.slots:
-            use = f"runs {slot.job} ({slot.owner})" if slot.job else "claimed" if slot.claimed else "free"
-            rows.append(("slot", f"{slot.name.partition('@')[0]}: {slot.cpus} CPUs, {use}"))
+            job = "#".join((slot.job or "").split("#")[:2])  # As `why` takes it, without the time.
+            use = f"runs {job} ({slot.owner})" if job else "claimed" if slot.claimed else "free"
+            rows.append(("slot", f"{slot.name.partition('@')[0]}: {counted(slot.cpus, 'CPU')}, {use}"))
         rows += [(setting.name, str(setting)) for setting in self.settings]
         return [row for row in [*rows, *(("problem", text) for text in self.problems)] if row[1]]
 
@@ -170,11 +168,8 @@ def describe(
     """The files have the last word where they can be read, and otherwise the daemons."""
     on_disk = None
     if disk:
-        found.installed, found.platform, found.config_files = (
-            short_build(disk.build),
-            disk.platform,
-            disk.sources,
-        )
+        found.installed, found.platform = short_build(disk.build), disk.platform
+        found.config_files = disk.sources
         found.problems += [f"Its config does not parse: {disk.error}"] * bool(disk.error)
         on_disk = None if disk.error else next(iter(disk.by_daemon.values()))
     values = live | {name: setting.value for name, setting in (on_disk or {}).items()}
@@ -202,7 +197,7 @@ def spread(pool: Pool, hosts: list[str], settings: list[str], constraint: str | 
     machines = pool.select(pool.inventory(), hosts or ["all"], constraint)
 
     def ask(host: Host) -> dict[str, str]:
-        with noting([], host.name):
+        with suppress(Trouble):
             return live_values(host, names) if names else {}
         return {}
 

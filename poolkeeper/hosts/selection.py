@@ -4,10 +4,11 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from poolkeeper.errors import Refused, suggestion
 from poolkeeper.hosts.machine import Machine
-from poolkeeper.values import some
+from poolkeeper.values import read_text, some
 
 MOST_HOSTS = 100_000
 
@@ -19,8 +20,11 @@ def words(typed: Iterable[str]) -> Iterator[str]:
             yield re.sub(r"\s", "", word).strip("\"'")
 
 
-def from_file(text: str) -> list[str]:
-    return [word for word in words(line.partition("#")[0] for line in text.splitlines()) if word]
+def from_file(path: Path) -> list[str]:
+    lines = (line.partition("#")[0] for line in read_text(path).splitlines())
+    if not (listed := [word for word in words(lines) if word]):
+        raise Refused(f"{path} lists no hosts.")
+    return listed
 
 
 def expand(word: str) -> list[str]:

@@ -53,7 +53,7 @@ def saved(tmp_path, text):
     ],
 )
 def test_a_hosts_file_reads_the_same_however_it_was_saved(tmp_path, text):
-    assert selected(*selection.from_file(read_text(saved(tmp_path, text)))) == ["wn001", "wn002"]
+    assert selected(*selection.from_file(saved(tmp_path, text))) == ["wn001", "wn002"]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +75,17 @@ def test_a_selection_that_is_wrong_is_refused_with_its_cause(typed, cause):
     """Scenario 17."""
     with pytest.raises(Refused, match=cause):
         selected(typed)
+
+
+@pytest.mark.parametrize("typed", ["wn041", "wn[039-041]"])
+def test_no_host_is_suggested_where_others_are_as_near(typed):
+    with pytest.raises(Refused, match=r"no host named \w+\.$"):
+        selected(typed)
+
+
+def test_a_hosts_file_that_lists_none_is_refused(tmp_path):
+    with pytest.raises(Refused, match="lists no hosts"):
+        selection.from_file(saved(tmp_path, "# none yet\n,\n"))
 
 
 def test_all_leaves_glideins_out():
