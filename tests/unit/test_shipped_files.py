@@ -1,7 +1,6 @@
 """The docs and the files in config/ agree with the code."""
 
 import re
-import shlex
 import subprocess
 import sys
 import tomllib
@@ -13,14 +12,10 @@ import pytest
 
 from poolkeeper import config
 from poolkeeper.cli import poolkeeper
+from poolkeeper.desk import catalogue
+from poolkeeper.engine.workflow import WORKFLOWS
 from poolkeeper.values import convert
-
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+from tests.examples import PAGES, ROOT, blocks, examples
 
 
 def keys_of(kind):
@@ -38,20 +33,14 @@ def test_the_commented_config_loads_and_has_every_key():
     assert not {key for key in keys if not re.search(rf"\b{key}\b( =|\]|\.)", text)}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_parse_and_its_links_lead_somewhere(page):
+@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
+def test_a_pages_configs_parse_and_its_links_lead_somewhere(page):
     for example in blocks(page, "toml"):
         document = tomllib.loads(example)
         groups = document.get("groups", {})
         groups |= {name: {"hosts": group} for name, group in groups.items() if not isinstance(group, dict)}
         if "project" not in document:
             convert(document, config.Config)
-    for line in re.findall(r"^\$ poolkeeper (.*)", "".join(blocks(page, "console")), re.MULTILINE):
-        words = shlex.split(re.split(r" [>|]", line)[0], comments=True)
-        words = words[2:] if words[0] == "--pool" else words
-        context = click.Context(poolkeeper)
-        if f"def {words[0].replace('-', '_')}(" not in page.read_text():
-            poolkeeper.get_command(context, words[0]).make_context(words[0], words[1:], context)
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert not [link for link in links if not (page.parent / link).exists()]
 
@@ -60,6 +49,31 @@ def test_the_command_reference_lists_every_command():
     reference = (ROOT / "docs/commands.md").read_text()
     commands = poolkeeper.list_commands(click.Context(poolkeeper))
     assert not [name for name in commands if f"`{name}" not in reference]
+
+
+def test_the_docs_name_every_option_and_no_other():
+    context = click.Context(poolkeeper)
+    commands = [
+        poolkeeper,
+        *(poolkeeper.get_command(context, name) for name in poolkeeper.list_commands(context)),
+    ]
+    options = [each for command in commands for each in command.get_params(context)]
+    spellings = [set(each.opts) for each in options if isinstance(each, click.Option) and not each.hidden]
+    text = "".join(page.read_text() for name, page in PAGES.items() if name not in ("speed", "safety"))
+    quoted = re.findall(r"`((?:poolkeeper )?(?:[\w-]+ (?:[A-Z]+ )?)?--[^`]*)`", text)
+    typed = re.findall(r"^\$ poolkeeper .*", text, re.MULTILINE)
+    named = set(re.findall(r"(?<![\w-])--[a-z][\w-]*", " ".join(quoted + typed)))
+    assert not [names for names in spellings if not names & named]
+    assert not named - set().union(*spellings)
+
+
+def test_every_workflow_has_an_example():
+    catalogue.load_workflows(config.Config())
+    typed = {command.split()[1] for page in PAGES.values() for command, _ in examples(page)}
+    assert (
+        not {name for name, each in WORKFLOWS.items() if "poolkeeper.workflows" in each.function.__module__}
+        - typed
+    )
 
 
 def test_the_systemd_units_verify(tmp_path):
