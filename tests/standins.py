@@ -12,6 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlencode
 
 import httpx
+from slack_sdk.errors import SlackObjectFormationError
+from slack_sdk.models.blocks import Block
 from websockets import ConnectionClosed
 from websockets.sync.server import serve
 
@@ -21,17 +23,19 @@ PATIENCE = 90
 
 
 class Endpoint:
-    """Records what it is sent. `trouble` holds answers to give first, as (status, headers, body)."""
+    """Records what it is sent. `trouble` holds answers to give first, as (status, headers, body).
+
+    `reply_trouble` is the same for reply URLs.
+    """
 
     def __init__(self):
-        self.calls, self.trouble, self.delay = [], [], 0
+        self.calls, self.trouble, self.reply_trouble = [], [], []
         endpoint = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 body = json.loads(raw) if raw.startswith(b"{") else {}
-                time.sleep(endpoint.delay)
                 status, headers, answer = endpoint.take(self.path, body, self.headers.get("Authorization"))
                 self.send_response(status)
                 for name, value in {"Content-Type": "application/json", **headers}.items():
@@ -56,8 +60,8 @@ class Endpoint:
         self.server.server_close()
 
     def take(self, path, body, authorization):
-        refused = self.trouble and not path.startswith("/reply/")
-        answer = self.trouble.pop(0) if refused else self.answer(path, body, authorization)
+        trouble = self.reply_trouble if path.startswith("/reply/") else self.trouble
+        answer = trouble.pop(0) if trouble else self.answer(path, body, authorization)
         self.calls.append((time.monotonic(), path, answer[0], body))
         return answer
 
@@ -72,6 +76,7 @@ class Chat(Endpoint):
         super().__init__()
         self.secret, self.bot_token = secrets.token_hex(16), "xoxb-" + secrets.token_hex(16)
         self.channel, self.replies, self.poolkeeper = {}, {}, ""
+        self.slowest = 0.0  # The longest wait for an acknowledgement.
         self.client = httpx.Client(timeout=PATIENCE, trust_env=False, headers={"Connection": "close"})
 
     def reply_url(self):
@@ -83,6 +88,8 @@ class Chat(Endpoint):
             return self.api(path, body, authorization)
         if len(self.replies[path]) == 5:
             return 404, {}, "used_url"
+        if fault := self.fault_in(body):
+            return 400, {}, fault
         self.replies[path].append(body)
         if body.get("response_type") == "in_channel":
             self.channel[secrets.token_hex(8)] = body
@@ -100,8 +107,10 @@ class Chat(Endpoint):
 
     def say(self, user, text):
         """Give a slash command, and return the private answer, however it comes."""
-        command = self.command(user, text)
+        command, began = self.command(user, text), time.monotonic()
         answer = self.deliver(command)
+        self.slowest = max(self.slowest, time.monotonic() - began)
+        assert not self.fault_in(answer), self.fault_in(answer)
         return self.later_answer(command) if "Working on it" in self.text(answer) else answer
 
     def later_answer(self, delivery):
@@ -162,14 +171,28 @@ class Slack(Chat):
                 {},
                 {"ok": True, "url": f"ws://127.0.0.1:{self.sockets.socket.getsockname()[1]}/link?t=1"},
             )
-        if len(body["blocks"]) > 50 or any(
-            len(b["text"]["text"]) > 3000 for b in body["blocks"] if "text" in b
-        ):
-            return 200, {}, {"ok": False, "error": "invalid_blocks"}
+        if fault := self.fault_in(body):
+            return 200, {}, {"ok": False, "error": fault}
         if path != "/chat.postMessage" and (path != "/chat.update" or body["ts"] not in self.channel):
             return 200, {}, {"ok": False, "error": "message_not_found"}
         self.channel[stamp := body.get("ts", f"{time.time():.6f}")] = body
         return 200, {}, {"ok": True, "channel": body["channel"], "ts": stamp}
+
+    @staticmethod
+    def fault_in(message):
+        """The limits on text and on all blocks together are not in Slack's docs, but in its bug trackers."""
+        blocks = message["blocks"]
+        ids = [each["action_id"] for block in blocks for each in block.get("elements", [])]
+        try:
+            for block in Block.parse_all(blocks):
+                block.to_dict()
+        except SlackObjectFormationError:
+            return "invalid_blocks"
+        if len(blocks) > 50 or len(set(ids)) < len(ids):
+            return "invalid_blocks"
+        if len(json.dumps(blocks, ensure_ascii=False).encode()) > 12_000:
+            return "msg_blocks_too_long"
+        return "msg_too_long" * (len(message["text"]) > 4000)
 
     def send(self, payload, secret=None, age=0):
         body = urlencode(payload if "command" in payload else {"payload": json.dumps(payload)})
@@ -218,7 +241,7 @@ class Slack(Chat):
 
 
 class Mattermost(Chat):
-    has_bot = True
+    has_bot = allows_edits = True
 
     def config(self, folder):
         (folder / "mattermost.token").write_text(self.secret)
@@ -230,13 +253,26 @@ class Mattermost(Chat):
     def api(self, path, body, authorization):
         if authorization != f"Bearer {self.bot_token}":
             return 401, {}, {}
+        if fault := self.fault_in(body):
+            return 400, {}, {"id": fault}
         if path == "/api/v4/posts" and body["channel_id"]:
             self.channel[post := secrets.token_hex(13)] = body
             return 201, {}, {"id": post}
         if (post := path.removeprefix("/api/v4/posts/").removesuffix("/patch")) not in self.channel:
             return 404, {}, {}
+        if not self.allows_edits:
+            return 400, {}, {"id": "api.post.update_post.permissions_time_limit.app_error"}
         self.channel[post] = body
         return 200, {}, {"id": post}
+
+    def fault_in(self, message):
+        """Stricter than the server for now, which only warns of some buttons that it calls invalid."""
+        for button in self.buttons(message).values():
+            if not (
+                button.get("type") == "button" and button["id"].isalnum() and button["integration"]["url"]
+            ):
+                return "invalid action"
+        return "message too long" * (len(self.text(message)) > 16383)
 
     def send(self, payload, secret=None):
         token = secret or self.secret
@@ -255,10 +291,7 @@ class Mattermost(Chat):
 
     def press(self, user, message, label):
         button = self.buttons(message)[label]
-        assert (
-            button["id"].isalnum()
-            and button["integration"]["url"] == "https://poolkeeper.test/chat/mattermost"
-        )
+        assert button["integration"]["url"] == "https://poolkeeper.test/chat/mattermost"
         context = button["integration"]["context"]
         return self.deliver(
             {"user_id": user, "channel_id": "C1", "trigger_id": secrets.token_hex(8), "context": context}

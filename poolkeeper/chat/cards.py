@@ -9,7 +9,8 @@ import structlog
 from msgspec import Struct
 
 from poolkeeper.chat.messages import Message, about_run
-from poolkeeper.chat.platform import Desks, Place, Platform, Undelivered, send
+from poolkeeper.chat.platform import Place, Platform, Undelivered, send
+from poolkeeper.desk.desks import Desks
 from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.records import Run
 from poolkeeper.errors import NotFound
@@ -17,13 +18,14 @@ from poolkeeper.errors import NotFound
 SPACING = 1.2  # Slack allows 50 edits a minute.
 LONGEST_TURN = 30
 POLL = 0.3
+REST = 20  # Times the CPU time of a turn, since every card is drawn to see whether it has changed.
 RETRIED_WITHIN = 86400
 
 log = structlog.get_logger()
 
 
 class Card(Struct):
-    """`posted` is the bot's message. Where the bot cannot post, each `milestone` is a reply of its own."""
+    """`posted` is the bot's message. Where that cannot be kept up, each `milestone` gets one of its own."""
 
     run: int
     place: Place
@@ -32,6 +34,21 @@ class Card(Struct):
     shown: str = ""
     milestone: str = ""
     tried: float = 0
+    uneditable: bool = False
+
+    @property
+    def live(self) -> bool:
+        return not (self.uneditable or self.botless)
+
+    def fall_back(self) -> None:
+        """From edits to new posts, from those to the reply URL, and from that to silence."""
+        if self.posted:
+            self.uneditable = True
+        elif not self.botless:
+            self.botless = True
+        else:
+            self.place.reply_url = ""
+        self.posted, self.milestone = None, ""
 
 
 def add(ledger: Ledger, platform: str, run: int, place: Place) -> None:
@@ -57,7 +74,7 @@ class Cards:
 
     def take_turn(self) -> None:
         """One message at most. The turn is in Redis, so that several servers share one rate limit."""
-        ledger, pause = self.desks.ledger, SPACING
+        ledger, pause, began = self.desks.ledger, SPACING, time.thread_time()
         if not (ledger.redis.exists(self.key) and ledger.redis.set(self.turn, 1, nx=True, ex=LONGEST_TURN)):
             return
         try:
@@ -67,6 +84,7 @@ class Cards:
             log.warning("a chat message must wait", platform=self.platform.name, why=str(error))
             pause = max(pause, error.pause or 0)
         finally:
+            pause = max(pause, min(LONGEST_TURN, REST * (time.thread_time() - began)))
             ledger.redis.set(self.turn, 1, px=int(pause * 1000))
 
     def refresh(self, ledger: Ledger, card: Card) -> bool:
@@ -78,7 +96,7 @@ class Cards:
             return False
         message = about_run(ledger, run)
         digest = hashlib.sha256(msgspec.json.encode(message)).hexdigest()
-        is_news = card.milestone != milestone(run) if card.botless else card.shown != digest
+        is_news = card.shown != digest if card.live else card.milestone != milestone(run)
         # A run that failed may be retried, and its card then goes on.
         over = run.ended and time.time() > run.ended + RETRIED_WITHIN * (run.state == "failed")
         if (card.botless and not card.place.replies_left) or (over and not is_news):
@@ -93,23 +111,19 @@ class Cards:
                 if error.pause is not None:
                     raise
                 log.warning("chat refused a message", platform=self.platform.name, run=run.id, why=str(error))
-                card.place.reply_url *= not card.botless
-                card.botless, card.posted, card.milestone = True, None, ""
+                card.fall_back()
             finally:
                 ledger.redis.hset(self.key, card.run, msgspec.json.encode(card))
         return is_news
 
     def show(self, card: Card, message: Message, final: bool) -> None:
-        place = card.place
+        place, hint = card.place, f"This message is not kept up to date. For news: show {card.run}"
+        snapshot = message if final else Message([*message.lines, hint], message.buttons)
         if card.posted:
             self.platform.edit(place.channel, card.posted, message)
         elif not card.botless:
-            card.posted = self.platform.post(place.channel, message)
-        if not card.posted:
-            card.botless = True
-            hint = [f"This message is not kept up to date. For news: show {card.run}"] * (not final)
-            if place.replies_left:
-                send(
-                    place.reply_url, self.platform.reply(Message(message.lines + hint, message.buttons), True)
-                )
-                place.replies += 1
+            posted = self.platform.post(place.channel, message if card.live else snapshot)
+            card.posted, card.botless = posted if card.live else None, posted is None
+        if card.botless and place.replies_left:
+            send(place.reply_url, self.platform.reply(snapshot, public=True))
+            place.replies += 1

@@ -51,7 +51,7 @@ def steering(verb: str) -> click.Command:
     @click.option("--plan", type=int, hidden=True)
     @click.pass_obj
     def steer(visit: Visit, number: int, plan: int | None, host: str | None = None) -> Message:
-        desk = visit.desks.of(visit.desks.ledger.run(number).pool)
+        desk = visit.desks.desk(visit.desks.ledger.run(number).pool)
         run = desk.command(verb, number, visit.caller, host, plan_version=plan)
         return Message(
             [f"Run {number} is {'being cancelled' if run.cancelled_by and not run.ended else run.state}."]

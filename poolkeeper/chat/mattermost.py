@@ -61,7 +61,7 @@ class Mattermost(Platform):
     def on_button(self, body: bytes) -> dict[str, Any] | None:
         try:
             press = msgspec.json.decode(body, type=Press)
-        except ValueError:
+        except (ValueError, RecursionError):
             return None
         command = press.context.command
         if not hmac.compare_digest(press.context.signature.encode(), self.sign(command).encode()):
@@ -79,6 +79,7 @@ class Mattermost(Platform):
         actions = [
             {
                 "id": command.split()[0],
+                "type": "button",
                 "name": label,
                 "integration": {"url": self.own_url, "context": Context(command, self.sign(command))},
             }

@@ -1,6 +1,6 @@
 """What poolkeeper says in chat, whatever the platform."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -11,8 +11,9 @@ from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.records import Run
 from poolkeeper.values import counted, printable
 
-LONGEST = 9000
+LONGEST = 9000  # Bytes. Slack refuses blocks of about 12,000 in all, and Mattermost a post of over 16,383.
 LONGEST_LINE = 550  # Escaped, it still fits one of Slack's blocks.
+LONGEST_CELL, WIDEST_COLUMN = 200, 40
 
 
 class Button(NamedTuple):
@@ -28,19 +29,24 @@ class Message(Struct):
     lines: list[str]
     buttons: list[Button] = []
 
-    def safe_lines(self) -> list[str]:
+    def safe_lines(self, escape: Callable[[str], str] = str) -> list[str]:
         kept, size = list[str](), 0
         for line in self.lines:
-            text = printable(line[:LONGEST_LINE]).replace("`", "'") + "…" * (len(line) > LONGEST_LINE)
-            if (size := size + len(text) + 1) > LONGEST:
+            text = escape(printable(cut(line, LONGEST_LINE)).replace("`", "'"))
+            if (size := size + len(text.encode()) + 1) > LONGEST:
                 return [*kept, f"… and {counted(len(self.lines) - len(kept), 'more line')}."]
             kept.append(text)
         return kept
 
 
+def cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}…"
+
+
 def table(rows: Iterable[Sequence[object]]) -> list[str]:
-    cells = [list(map(str, row)) for row in rows]
-    widths = [min(40, max(map(len, column))) for column in zip(*cells, strict=True)]
+    """A long list of hosts is cut, so that it leaves room for what is said of them."""
+    cells = [[*(cut(str(cell), LONGEST_CELL) for cell in first), str(last)] for *first, last in rows]
+    widths = [min(WIDEST_COLUMN, max(map(len, column))) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 

@@ -1,27 +1,25 @@
 """What the chat platforms have in common."""
 
+import hashlib
 import threading
 import time
 import urllib.error
 import urllib.request
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from fastapi import Request, Response
 from msgspec import Struct, field
 
 from poolkeeper.chat.messages import Message
-from poolkeeper.config import Config, ConfigFile
-from poolkeeper.desk.desk import Desk
-from poolkeeper.engine.ledger import Ledger
 from poolkeeper.errors import Refused
 from poolkeeper.values import read_text
 
 TIMEOUT = 10
+USUAL_PAUSE, LONGEST_PAUSE = 5, 3600
 REPLIES, REPLY_LIFETIME = 5, 1800
 
 
@@ -47,19 +45,11 @@ class Delivery(Struct):
     trigger: str
     place: Place
 
-
-class Desks(NamedTuple):
-    file: ConfigFile
-    of: Callable[[str], Desk]
-
     @property
-    def config(self) -> Config:
-        return self.file.current()
-
-    @property
-    def ledger(self) -> Ledger:
-        """For what all pools share."""
-        return self.of(self.config.pool_names[0]).ledger
+    def digest(self) -> str:
+        """The same when it is delivered again."""
+        said = self.platform, self.user, self.text, self.trigger, self.place.reply_url
+        return hashlib.sha256(repr(said).encode()).hexdigest()[:32]
 
 
 class Undelivered(Exception):
@@ -71,8 +61,13 @@ class Undelivered(Exception):
 
     @classmethod
     def of(cls, status: int, retry_after: str | None, why: str = "") -> "Undelivered":
-        asked = float(retry_after) if retry_after and retry_after.isdecimal() else 5
-        return cls(why or f"HTTP {status}", min(3600, asked) if status == 429 or status >= 500 else None)
+        asked = float(retry_after) if retry_after and retry_after.isdecimal() else USUAL_PAUSE
+        may_pass = status in (408, 429) or status >= 500
+        return cls(why or f"HTTP {status}", min(LONGEST_PAUSE, asked) if may_pass else None)
+
+    @classmethod
+    def unanswered(cls, error: Exception) -> "Undelivered":
+        return cls(str(getattr(error, "reason", type(error).__name__)), USUAL_PAUSE)
 
 
 class Platform(ABC):
@@ -117,9 +112,8 @@ def send(url: str, body: dict[str, Any], method: str = "POST", token: str | None
         with urllib.request.urlopen(request, timeout=TIMEOUT) as response:
             return bytes(response.read())
     except urllib.error.HTTPError as error:
-        wait = error.headers["Retry-After"] or error.headers["X-Ratelimit-Reset"]
-        raise Undelivered.of(error.code, wait) from None
+        raise Undelivered.of(error.code, error.headers["Retry-After"]) from None
     except (OSError, HTTPException) as error:
-        raise Undelivered(str(getattr(error, "reason", type(error).__name__)), 5) from None
+        raise Undelivered.unanswered(error) from None
     except ValueError:
         raise Undelivered("the URL is malformed", None) from None

@@ -1,6 +1,6 @@
 """Chat commands that only read."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import islice
 from typing import Any, get_args
 
@@ -9,7 +9,7 @@ import click
 from poolkeeper.chat.messages import Message, about_run, table
 from poolkeeper.chat.requesting import Visit
 from poolkeeper.condor.queued import JobState
-from poolkeeper.desk import agenda, inspection, views
+from poolkeeper.desk import agenda, inspection, rights, views
 from poolkeeper.desk import doctor as diagnosing
 from poolkeeper.desk import jobs as job_reads
 from poolkeeper.desk import status as reads
@@ -35,7 +35,11 @@ def status(visit: Visit, hosts: tuple[str, ...], constraint: str | None) -> Mess
         (folded(host.name for host in same), state, sum(host.running_jobs for host in same), holds)
         for (state, holds), same in sorted(alike.items())
     )
-    return Message([*found.warnings, *table([("HOSTS", "STATE", "JOBS", "HOLDS"), *rows])])
+    # First, since a long table is cut.
+    tally = ", ".join(
+        f"{count} {state}" for state, count in Counter(h.state for h in found.hosts).most_common()
+    )
+    return Message([*found.warnings, tally, *table([("HOSTS", "STATE", "JOBS", "HOLDS"), *rows])])
 
 
 @group.command()
@@ -95,6 +99,7 @@ def inspect(visit: Visit, host: str) -> Message:
 @click.pass_obj
 def doctor(visit: Visit, hosts: tuple[str, ...]) -> Message:
     """Say whether the pool can be maintained safely."""
+    rights.check_admin(visit.caller, "run doctor")
     found = visit.desk.ask(diagnosing.doctor, list(hosts))
     return Message([found.verdict(), *table(found.rows())])
 

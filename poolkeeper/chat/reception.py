@@ -1,20 +1,22 @@
 """Takes each delivery once, finds who sent it, and answers before the platform gives up."""
 
-import hashlib
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import structlog
 from redis import RedisError
 
 from poolkeeper.chat import commands
 from poolkeeper.chat.messages import Message
-from poolkeeper.chat.platform import Delivery, Desks, Platform, Undelivered, send
+from poolkeeper.chat.platform import Delivery, Place, Platform, Undelivered, send
 from poolkeeper.chat.requesting import Visit
+from poolkeeper.desk.desks import Desks
 from poolkeeper.desk.rights import Caller
 from poolkeeper.engine.ledger import key
 from poolkeeper.errors import Forbidden, Trouble
 
 PATIENCE = 1.5  # Of the platforms' three seconds.
+TRIES, LONGEST_PAUSE = 3, 30
 REMEMBERED = 40 * 86400
 
 log = structlog.get_logger()
@@ -30,28 +32,14 @@ class Reception:
         answering = self.clerks.submit(self.answer, delivery)
         if patience and wait([answering], patience).done:
             return answering.result()
-
-        def follow_up(answered: Future[Message | None]) -> None:
-            try:
-                if message := answered.result():
-                    send(delivery.place.reply_url, platform.reply(message, public=False))
-            except Undelivered as error:
-                log.warning("an answer was not delivered", platform=platform.name, why=str(error))
-
-        answering.add_done_callback(lambda answered: self.clerks.submit(follow_up, answered))
+        answering.add_done_callback(
+            lambda answered: self.clerks.submit(follow_up, platform, delivery.place, answered.result())
+        )
         return Message(["Working on it…"])
 
     def answer(self, delivery: Delivery) -> Message | None:
         try:
-            caller = self.identify(delivery)
-            said = (
-                delivery.platform,
-                delivery.user,
-                delivery.text,
-                delivery.trigger,
-                delivery.place.reply_url,
-            )
-            digest = hashlib.sha256(repr(said).encode()).hexdigest()[:32]
+            caller, digest = self.identify(delivery), delivery.digest
             if not self.desks.ledger.redis.set(key("chat", "seen", digest), 1, nx=True, ex=REMEMBERED):
                 return None
             return commands.obey(Visit(self.desks, delivery, caller, once=f"chat:{digest}"))
@@ -72,3 +60,17 @@ class Reception:
             whose = "several people" if names else "nobody"
             raise Forbidden(f"Your {platform} id, {user}, belongs to {whose} in poolkeeper's config.")
         return Caller.person(config, names[0], platform)
+
+
+def follow_up(platform: Platform, place: Place, answer: Message | None) -> None:
+    if answer is None:
+        return
+    for tries_left in reversed(range(TRIES)):
+        try:
+            send(place.reply_url, platform.reply(answer, public=False))
+            return
+        except Undelivered as error:
+            if error.pause is None or not tries_left:
+                log.warning("an answer was not delivered", platform=platform.name, why=str(error))
+                return
+            time.sleep(min(LONGEST_PAUSE, error.pause))

@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from poolkeeper.chat import cards
 from poolkeeper.chat.messages import Button, Message, plan_lines
-from poolkeeper.chat.platform import Delivery, Desks, Place
+from poolkeeper.chat.platform import Delivery, Place
 from poolkeeper.desk import grammar
 from poolkeeper.desk.desk import Desk, make_request, title
+from poolkeeper.desk.desks import Desks
 from poolkeeper.desk.rights import Caller
 from poolkeeper.engine.ledger import key
 from poolkeeper.engine.plan import Plan
@@ -38,7 +39,7 @@ class Visit(Struct):
 
     @property
     def desk(self) -> Desk:
-        return self.desks.of(self.desks.config.choose_pool(self.pool))
+        return self.desks.desk(self.pool)
 
 
 class Proposal(Struct):
@@ -73,7 +74,7 @@ def workflow_command(workflow: Workflow) -> click.Command:
 
 
 def submit(visit: Visit, proposal: Proposal, once: str) -> Message:
-    desk = visit.desks.of(proposal.pool)
+    desk = visit.desks.desk(proposal.pool)
     run = desk.ledger.run_made_by(once)
     if run is None:
         run = desk.submit(proposal.request, proposal.plan, visit.caller, once)

@@ -1,22 +1,20 @@
 """What the server mounts."""
 
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import APIRouter, FastAPI
 
 from poolkeeper.chat.cards import Cards
-from poolkeeper.chat.platform import Desks, Platform
+from poolkeeper.chat.platform import Platform
 from poolkeeper.chat.reception import Reception
-from poolkeeper.config import ConfigFile
-from poolkeeper.desk.desk import Desk
+from poolkeeper.desk.desks import Desks
 
 
-def router(config: ConfigFile, desk_of: Callable[[str], Desk]) -> APIRouter:
+def router(desks: Desks) -> APIRouter:
     """Reads the secrets, so a change to [chat] takes a restart. A change to [people] counts at once."""
-    desks, settings = Desks(config, desk_of), config.current()
-    reception, platforms = Reception(desks), list[Platform]()
+    settings, reception, platforms = desks.config, Reception(desks), list[Platform]()
     if settings.chat.slack:
         from poolkeeper.chat.slack import Slack
 

@@ -25,6 +25,18 @@ from poolkeeper.chat.reception import Reception
 LONGEST_BLOCK = 2900
 RECONNECT_AFTER = 10
 ANY = re.compile("")
+# Slack's own trouble, which it reports inside a 200.
+PASSING_ERRORS = {
+    "external_channel_migrating",
+    "fatal_error",
+    "internal_error",
+    "org_login_required",
+    "ratelimited",
+    "request_timeout",
+    "service_unavailable",
+    "team_added_to_org",
+    "update_failed",
+}
 
 log = structlog.get_logger()
 
@@ -52,6 +64,8 @@ class Slack(Platform):
 
     async def receive(self, request: Request) -> Response:
         body = await request.body()
+        if self.verifier and b"ssl_check=1" in body.split(b"&"):
+            return Response()  # Slack tries the certificate now and then, and does not sign that.
         if not (self.verifier and self.verifier.is_valid_request(body, request.headers)):
             return Response(status_code=401)
         return to_starlette_response(
@@ -110,16 +124,16 @@ class Slack(Platform):
 
 def undelivered(error: Exception) -> Undelivered:
     if not isinstance(error, SlackApiError):
-        return Undelivered(str(getattr(error, "reason", type(error).__name__)), 5)
-    response = error.response
+        return Undelivered.unanswered(error)
+    response, why = error.response, str(error.response.get("error", ""))[:100]
     headers = {name.lower(): value for name, value in response.headers.items()}
     return Undelivered.of(
-        response.status_code, headers.get("retry-after"), str(response.get("error", ""))[:100]
+        503 if why in PASSING_ERRORS else response.status_code, headers.get("retry-after"), why
     )
 
 
 def content(message: Message) -> dict[str, Any]:
-    lines, parts = [html.escape(line, quote=False) for line in message.safe_lines()], [""]
+    lines, parts = message.safe_lines(lambda line: html.escape(line, quote=False)), [""]
     for line in lines:
         if len(parts[-1]) + len(line) > LONGEST_BLOCK:
             parts.append("")

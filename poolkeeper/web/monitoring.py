@@ -47,7 +47,7 @@ def metrics(site: TheSite) -> Response:
 
     run_states = Counter((run.pool, run.state) for run in site.ledger.runs())
     for pool in site.config.pool_names:
-        ledger = site.desk_of(pool).ledger
+        ledger = site.desk(pool).ledger
         for state in get_args(RunState):
             runs.labels(pool, state).set(run_states[pool, state])
         unfinished = views.unfinished_runs(ledger)

@@ -108,7 +108,7 @@ def list_runs(
     """List runs, newest first."""
     pools = site.config.pool_names if pool is None else [site.config.choose_pool(pool)]
     if unfinished:
-        every = [run for name in pools for run in views.unfinished_runs(site.desk_of(name).ledger)]
+        every = [run for name in pools for run in views.unfinished_runs(site.desk(name).ledger)]
         found = iter(sorted(every, key=lambda run: -run.id))
     else:
         found = (run for run in site.ledger.runs() if run.pool in pools)

@@ -4,7 +4,6 @@ import ipaddress
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -65,9 +64,7 @@ def make_app(site: Site) -> FastAPI:
         app.include_router(router, prefix="/api/v1")
     app.include_router(calendar.router)
     app.include_router(monitoring.router)
-    app.include_router(
-        chat.router(site.config_file, site.desk_of), dependencies=[Depends(throttle_by_address)]
-    )
+    app.include_router(chat.router(site), dependencies=[Depends(throttle_by_address)])
     app.add_api_route("/", lambda: FileResponse(STATIC / "index.html"), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))
     openapi.describe(app)
@@ -101,7 +98,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def run(config: ConfigFile, desk_of: Callable[[str], Desk], listener: socket.socket) -> None:
     logs.configure()
-    site = Site(config, cache(desk_of), stopping=lambda: server.should_exit)
+    site = Site(config, desk_of, stopping=lambda: server.should_exit)
     settings = uvicorn.Config(
         make_app(site),
         headers=list(HEADERS.items()),

@@ -11,35 +11,24 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from poolkeeper.config import Config, ConfigFile
+from poolkeeper.config import ConfigFile
 from poolkeeper.desk import tokens
 from poolkeeper.desk.desk import Desk
+from poolkeeper.desk.desks import Desks
 from poolkeeper.desk.rights import Caller
 from poolkeeper.desk.status import Status
-from poolkeeper.engine.ledger import Ledger
 from poolkeeper.web.limits import Throttle
 from poolkeeper.web.sharing import SharedRead
 
 
-class Site:
+class Site(Desks):
     def __init__(
-        self, config_file: ConfigFile, desk_of: Callable[[str], Desk], stopping: Callable[[], bool]
+        self, config_file: ConfigFile, open_desk: Callable[[str], Desk], stopping: Callable[[], bool]
     ) -> None:
-        self.config_file, self.desk_of, self.stopping = config_file, desk_of, stopping
+        super().__init__(config_file, open_desk)
+        self.stopping = stopping
         self.people, self.strangers = Throttle(), Throttle()
         self.statuses = defaultdict[str, SharedRead[Status]](SharedRead)
-
-    @property
-    def config(self) -> Config:
-        return self.config_file.current()
-
-    @property
-    def ledger(self) -> Ledger:
-        """For runs, events and tokens, which all pools share."""
-        return self.desk_of(self.config.pool_names[0]).ledger
-
-    def desk(self, pool: str | None) -> Desk:
-        return self.desk_of(self.config.choose_pool(pool))
 
     def bearer_of(self, secret: str, calendar_only: bool = False) -> Caller | None:
         """Looked up each time, so that a revoked token or a changed role counts at once."""

@@ -26,7 +26,7 @@ def main(config, job):
             reads = {"status": "", "inspect": "wn001", "doctor": "wn001", "jobs": "", "why": job}
             print(
                 json.dumps(
-                    {name: slack.text(slack.say("OLU", f"{name} {what}")) for name, what in reads.items()}
+                    {name: slack.text(slack.say("ADA", f"{name} {what}")) for name, what in reads.items()}
                 )
             )
 

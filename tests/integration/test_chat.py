@@ -108,6 +108,8 @@ def test_forged_replayed_and_unknown_callers_change_nothing(site, connect, platf
     assert chat.post(f"/chat/{platform.__name__.lower()}", content=b"\xff\xfe").status_code == 401
     if platform is Slack:
         assert chat.send(command, age=600).status_code == 401
+        certificate_check = chat.post("/chat/slack", data=command | {"ssl_check": "1"})
+        assert (certificate_check.status_code, certificate_check.text) == (200, "")
     else:
         context = chat.buttons(chat.say("ADA", "reboot wn001"))["Cancel"]["integration"]["context"]
         assert (
@@ -116,6 +118,7 @@ def test_forged_replayed_and_unknown_callers_change_nothing(site, connect, platf
         )
     for user, refusal in {"EVE": "belongs to nobody", "ada": "belongs to nobody", "VIC": "only read"}.items():
         assert refusal in chat.text(chat.say(user, "offline wn001 --reason no"))
+    assert "Only an admin" in chat.text(chat.say("OLU", "doctor"))
     assert not runs(site)
 
     number = site.submit("reboot wn001 --at 1h")
@@ -147,7 +150,8 @@ def test_the_grammar_is_the_command_lines_without_local_files(site, connect):
         "skip --help": "RUN HOST",
         "--pool main reboot all \u2014dry-run": "The plan, for 5 hosts",
         "--pool mian status": "Did you mean main",
-        "status": "disk (root)",
+        "status": "4 online, 1 offline",
+        "status wn001": "disk (root)",
         "runs": "offline wn001",
         "history wn001": "disk",
         "windows": "OPENS",
@@ -172,8 +176,8 @@ def test_socket_mode_reconnects_and_leaves_http_shut(site, connect):
     assert chat.send(chat.command("ADA", "offline wn001 --reason disk")).status_code == 401
 
 
-def test_a_slow_answer_follows_its_acknowledgement(site, connect):
-    chat = connect(Slack)
+def test_a_slow_answer_follows_its_acknowledgement_and_waits_out_a_rate_limit(site, connect):
+    chat = connect(Slack, reply_trouble=[(429, {"Retry-After": "1"}, "rate_limited")])
     command = chat.command("VIC", "status")
     site.redis.send_signal(signal.SIGSTOP)
     try:
@@ -183,13 +187,14 @@ def test_a_slow_answer_follows_its_acknowledgement(site, connect):
     assert "online" in chat.text(chat.later_answer(command))
 
 
-def test_a_message_waits_out_a_rate_limit_and_outlives_its_server(site, connect):
+def test_a_message_waits_out_trouble_and_outlives_its_server(site, connect):
     chat, job = connect(Slack, serve=False), site.pool["wn001"].add_job()
     chat.trouble = [(429, {"Retry-After": "3"}, {"ok": False, "error": "ratelimited"})]
     with serving(site, chat):
         chat.say("ADA", "reboot wn001 --yes")
         chat.shown("running", "ana")
         time.sleep(SPACING / 2)  # Lets it note what it has posted.
+    chat.trouble = [(200, {"Retry-After": "1"}, {"ok": False, "error": "internal_error"})]
     site.pool["wn001"].end_job(job)
     with serving(site, chat):
         chat.shown("succeeded")
@@ -213,3 +218,10 @@ def test_where_no_bot_can_post_the_reply_url_tells_the_milestones(site, connect,
     site.pool["wn001"].end_job(job)
     chat.shown("succeeded")
     assert len(chat.channel) == 2
+
+
+def test_a_message_that_can_no_longer_be_edited_is_followed_by_new_ones(site, connect):
+    chat = connect(Mattermost, allows_edits=False)
+    chat.say("OLU", "reboot wn002")
+    chat.press("ADA", chat.shown("awaiting approval"), "Approve")
+    assert "channel_id" in chat.shown("succeeded") and len(chat.channel) <= 3
