@@ -142,5 +142,10 @@ def send(url: str, title: str, body: str) -> bool:
     import apprise
 
     logging.getLogger("apprise").disabled = True  # It logs URLs, and those hold secrets.
-    service = apprise.Apprise()
-    return bool(service.add(url) and service.notify(body, title, body_format=apprise.NotifyFormat.TEXT))
+    service = apprise.Apprise.instantiate(url)
+    if service is None:
+        return False
+    # By default a message that is too long for the service is sent whole, and would be refused for ever.
+    if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
+        service.overflow_mode = apprise.OverflowMode.SPLIT
+    return bool(apprise.Apprise(service).notify(body, title, body_format=apprise.NotifyFormat.TEXT))

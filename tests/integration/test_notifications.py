@@ -1,6 +1,7 @@
 """Notifications, through Apprise to local endpoints."""
 
 from poolkeeper.desk.rights import Caller
+from poolkeeper.workers.notifier import send
 from sandbox import until
 from tests.standins import PATIENCE, Endpoint
 
@@ -52,3 +53,11 @@ def test_a_dead_endpoint_holds_nothing_up_and_catches_up_later(site):
         assert len(told(dead, "Run 1 succeeded")) == len(told(alive, "Run 1 succeeded")) == 1
     log = (site.folder / "worker.log").read_text()
     assert "urls, line 4" in log and "hunter2" not in log
+
+
+def test_a_message_too_long_for_its_service_arrives_in_parts():
+    lines = [f"Run {number} failed. {'x' * 600}" for number in range(20)]
+    with Endpoint() as endpoint:
+        assert send(f"{endpoint.url.replace('http', 'mmost')}/hunter2", "poolkeeper", "\n".join(lines))
+    parts = [body["text"] for *_, body in endpoint.calls]
+    assert max(map(len, parts)) <= 4000 and all(line in "".join(parts) for line in lines)
