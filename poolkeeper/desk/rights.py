@@ -2,6 +2,8 @@
 
 import getpass
 import os
+from collections import Counter
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,7 +14,7 @@ from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.records import Request, Run
 from poolkeeper.engine.workflow import FileText, Workflow
 from poolkeeper.errors import Forbidden, Refused
-from poolkeeper.hosts.selection import select, words
+from poolkeeper.hosts.selection import expand, members, words
 
 
 class Caller(Struct, frozen=True):
@@ -69,13 +71,15 @@ def confined(caller: Caller, workflow: Workflow, request: Request, plan: Plan) -
 
 
 def own_hosts(typed: list[str], ledger: Ledger, config: Config) -> set[str]:
+    """Name by name, so that a host which has left the pool takes no other host's rights with it."""
     known, own = ledger.machines(), set[str]()
+    namesakes = Counter(name.partition(".")[0] for name in known)
     for word in words(typed):
-        try:
-            own.update(machine.name for machine in select([word], known, config.groups))
-        except Refused:
-            continue  # A host that has left the pool takes no other host's rights with it.
-    return own
+        with suppress(Refused):
+            is_group = word.lower() == "all" or word.startswith("@")
+            own.update(members(word, known, config.groups) if is_group else expand(word))
+    short_names = {name for name in own if namesakes[name] == 1}
+    return {name for name in known if name in own or name.partition(".")[0] in short_names}
 
 
 def check_command(caller: Caller, verb: str, run: Run) -> None:

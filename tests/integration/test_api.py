@@ -116,6 +116,13 @@ def test_nothing_is_served_or_changed_without_a_live_token(site, server):
     assert secret not in "".join(server.log)
 
 
+def test_a_host_that_has_left_a_range_leaves_an_operator_the_rest(site, client):
+    site.configure('[people]\nolu = {role = "operator", hosts = "wn[002-009]"}')
+    olu = client("olu")
+    assert ask(olu, "offline", hosts=["wn[002-003]"], reason="mine").json()["state"] == "queued"
+    assert ask(olu, "offline", hosts=["wn001"], reason="not mine").json()["state"] == "awaiting-approval"
+
+
 def test_each_role_has_its_rights(site, client):
     ada, olu, vic = map(client, ["ada", "olu", "vic"])
     assert refusal(ask(vic, "offline", hosts=["wn001"], reason="x"), 403) == "Viewers can only read."
