@@ -79,12 +79,13 @@ def of(ledger: Ledger, run: Run) -> Timeline:
         )
         for (state, own, stage, step, why, _), group in groups[:MOST_ROWS]
     ]
+    remarked = {name: lane for name, lane in lanes.items() if lane.remarks}
     return Timeline(
         views.run_summary(run),
         run.request.arguments,
         list(map(views.stage_view, stages)),
         [f"When it was planned: {note}" if run.started else note for note in plan.notes]
-        + views.remark_lines(views.run_detail(ledger, run).hosts)[:MOST_ROWS],
+        + views.remark_lines(views.lane_views(run, plan, remarked))[:MOST_ROWS],
         rows,
         Counter(views.lane_state(run, lane) for lane in lanes.values() if lane.host != POOL),
         len(lanes) - sum(row.count for row in rows),

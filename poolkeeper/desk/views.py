@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
+from itertools import groupby
 from typing import Any
 
 from msgspec import Struct
@@ -119,7 +120,12 @@ def lane_why(run: Run, lane: Lane) -> str:
 
 
 def run_detail(ledger: Ledger, run: Run) -> RunView:
-    plan, view, lanes = ledger.plan(run.id), run_summary(run), standing(ledger, run)
+    view = run_summary(run)
+    view.hosts = lane_views(run, ledger.plan(run.id), standing(ledger, run))
+    return view
+
+
+def lane_views(run: Run, plan: Plan, lanes: dict[str, Lane]) -> list[LaneView]:
     titles = [[step_title(step) for step in stage.steps] for stage in plan.stages]
 
     def describe(lane: Lane) -> LaneView:
@@ -128,8 +134,7 @@ def run_detail(ledger: Ledger, run: Run) -> RunView:
         stage, step = plan.stages[lane.stage].title, titles[lane.stage][lane.step]
         return LaneView(lane.host, lane_state(run, lane), stage, step, lane_why(run, lane), lane.remarks)
 
-    view.hosts = [describe(lanes[host]) for host in sorted(lanes)]
-    return view
+    return [describe(lanes[host]) for host in sorted(lanes)]
 
 
 def lane_lines(lanes: Iterable[LaneView]) -> list[tuple[str, str, str]]:
@@ -137,14 +142,18 @@ def lane_lines(lanes: Iterable[LaneView]) -> list[tuple[str, str, str]]:
     alike = defaultdict(list)
     for lane in lanes:
         if lane.name != POOL or lane.state not in ("done", "pending", "cancelled"):
-            waits = lane.state in ("waiting", "pending") and lane.why
-            text = (
-                f"for {lane.why}"
-                if waits
-                else lane.why or (lane.step if lane.state == "active" else lane.stage)
-            )
-            alike["waiting" if waits else lane.state, text].append(lane.name)
+            alike[state_and_cause(lane)].append(lane.name)
     return [(folded(names), state, text) for (state, text), names in sorted(alike.items())]
+
+
+def state_and_cause(lane: LaneView) -> tuple[str, str]:
+    if lane.why:
+        return (
+            ("waiting", f"for {lane.why}") if lane.state in ("waiting", "pending") else (lane.state, lane.why)
+        )
+    if lane.state in ("active", "done"):
+        return lane.state, lane.step
+    return lane.state, f"{'next' if lane.state == 'pending' else 'at'}: {lane.stage}"
 
 
 def remark_lines(lanes: Iterable[LaneView]) -> list[str]:
@@ -161,8 +170,15 @@ def plan_view(plan: Plan) -> PlanView:
 
 
 def stage_view(stage: Stage) -> StageView:
-    hosts = folded(sorted(set(stage.hosts) - {POOL}))
-    return StageView(stage.title, hosts, list(map(step_title, stage.steps)), limit_of(stage))
+    return StageView(
+        stage.title, in_brief(stage.members), list(map(step_title, stage.steps)), limit_of(stage)
+    )
+
+
+@lru_cache(8)
+def in_brief(members: frozenset[str]) -> str:
+    """Most of a plan's stages have the same hosts."""
+    return folded(sorted(members - {POOL}))
 
 
 def limit_of(stage: Stage) -> str:
@@ -186,12 +202,14 @@ def history(ledger: Ledger, typed: str) -> Iterator[EventView]:
     if others:
         raise Refused("history takes one host.")
     request_of = cache(lambda run: ledger.run(run).request)
-    for event in ledger.events(mentioning=f'"{machine.name}"'):
-        if (
-            event.pool == ledger.pool
-            and machine.name in event.hosts
-            and event.kind not in ("confirmed", "waiting")
-        ):
-            view = event_view(event)
-            view.hosts, view.by = [machine.name], event.by or (request_of(event.run).by if event.run else "")
-            yield view
+    changes = (
+        event
+        for event in ledger.events(mentioning=f'"{machine.name}"')
+        if event.pool == ledger.pool
+        and machine.name in event.hosts
+        and event.kind not in ("confirmed", "waiting")
+    )
+    for _, (event, *_) in groupby(changes, lambda event: (event.run, event.by, event.text)):
+        view = event_view(event)
+        view.hosts, view.by = [machine.name], event.by or (request_of(event.run).by if event.run else "")
+        yield view
