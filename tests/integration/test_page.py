@@ -92,6 +92,70 @@ def test_a_request_is_previewed_approved_and_followed_live(site, open_as):
     assert sorted(site.pool.hosts_that("rebooted")) == ["wn001", "wn002"]
 
 
+def press(page, verb, then, confirm=None):
+    """`confirm` is the answer to the page's question, if it asks one."""
+    if confirm is not None:
+        page.once("dialog", lambda dialog: dialog.accept() if confirm else dialog.dismiss())
+    page.locator("#run").get_by_role("button", name=verb).click()
+    expect(page.locator("#run .heading .badge")).to_have_text(then)
+
+
+def test_a_run_is_paused_resumed_and_cancelled_and_a_request_denied(site, server, open_as):
+    site.pool["wn001"].add_job()
+    number = site.submit("reboot wn001")
+    site.await_waiting(number, "wn001", "ana")
+    page = open_as("ada")
+    page.goto(f"{server.url}/#run-{number}")
+    press(page, "Pause", then="paused")
+    assert site.ledger.run(number).state == "paused"
+    press(page, "Cancel", then="paused", confirm=False)
+    press(page, "Resume", then="running")
+    assert not site.ledger.run(number).cancelled_by
+    press(page, "Cancel", then="cancelled", confirm=True)
+    assert site.pool["wn001"].as_found and site.pool["wn001"].jobs
+    expect(page.locator("#run button")).to_have_count(0)
+
+    denied = site.submit("reboot wn002", Caller("olu", "operator", "api"))
+    page.get_by_role("link", name="Review").click()
+    press(page, "Deny", then="cancelled")
+    assert site.ledger.run(denied).status == "Denied by ada." and not site.pool.hosts_that("rebooted")
+
+
+def test_a_failed_host_is_retried_and_another_skipped(site, server, open_as):
+    site.pool["wn001"].failing.add("health")
+    site.pool["wn002"].add_job()
+    page, mended = open_as("ada"), site.run("roll health wn001")
+    page.goto(f"{server.url}/#run-{mended.id}")
+    expect(page.get_by_role("row", name="wn001")).to_contain_text("failed")
+    site.pool["wn001"].failing.clear()
+    press(page, "Retry", then="succeeded")
+    assert site.pool["wn001"].as_found
+
+    page.goto(f"{server.url}/#run-{site.submit('reboot wn[002-003] --max-out 2')}")
+    expect(page.get_by_role("row", name="wn003")).to_contain_text("done")
+    press(page, "Skip", then="failed", confirm=True)
+    expect(page.get_by_role("row", name="wn002")).to_contain_text("skipped")
+    assert site.pool.hosts_that("rebooted") == ["wn003"] and site.pool["wn002"].jobs
+
+
+def test_the_pool_menu_changes_what_is_shown_and_where_a_request_goes(site, open_as):
+    assert site.run("offline wn001 --reason disk").state == "succeeded"
+    site.configure(
+        CONFIG + '[pools.main]\ncollector = "cm.sim.test"\n[pools.spare]\ncollector = "cm.sim.test"'
+    )
+    page = open_as("ada")
+    expect(tile(page, "wn001")).to_have_class("offline")
+    expect(page.locator("#runs")).to_contain_text("offline wn001")
+
+    page.get_by_label("Pool", exact=True).select_option("spare")
+    expect(page.locator("#runs")).to_contain_text("Nothing has run yet")
+    expect(page.get_by_label("Pool", exact=True)).to_have_value("spare")
+    expect(tile(page, "wn001")).to_have_class("online")
+    request_from_page(page, "offline", Hosts="wn002", Reason="fan")
+    expect(page.locator("#runs")).to_contain_text("offline wn002")
+    assert [run.pool for run in site.ledger.runs()] == ["spare", "main"]
+
+
 def test_every_workflow_has_a_form_and_an_edit_withdraws_the_preview(site, open_as):
     page = open_as("ada")
     page.get_by_role("button", name="New request").click()

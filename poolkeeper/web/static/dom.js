@@ -27,6 +27,7 @@ export function draw(parent, ...children) {
 export const badge = (state) => make(`span.badge.${state}`, state.replace("-", " "));
 export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const cut = (text, longest) => (text.length > longest ? `${text.slice(0, longest)}…` : text);
 export const shortName = (name) => name.split(".")[0];
 
 export function when(iso) {

@@ -1,7 +1,11 @@
 // One run: its hosts along its steps, what each waits for, and the commands that steer it.
 
 import { call, refresh } from "./api.js";
-import { $, badge, capital, counted, draw, make, reporting, when } from "./dom.js";
+import { $, badge, capital, counted, cut, draw, make, reporting, when } from "./dom.js";
+
+// Names that fold into no range can fill 100 kB.
+const HOSTS_IN_A_LINE = 150;
+const HOSTS_IN_A_PLAN = 2000;
 
 const problem = make("p.problem", { role: "alert" });
 const head = make("div");
@@ -52,7 +56,7 @@ function drawRun({ run, arguments: given, stages, notes, rows, tally, left_out, 
     run.started && left_out > 0 && make("p.quiet", `and ${counted(left_out, "more host")}`),
   );
   const line = (event) =>
-    make("div.event", when(event.time), make("span", event.hosts.map((hosts) => make("b", hosts, " ")), event.text));
+    make("div.event", when(event.time), make("span", event.hosts.map((hosts) => make("b", cut(hosts, HOSTS_IN_A_LINE), " ")), event.text));
   draw(log, make("div.scrolls", { tabIndex: 0 }, events.map(line)));
 }
 
@@ -73,7 +77,7 @@ function verbs(run, me) {
 function command(run, verb, host) {
   const onclick = () => {
     if (verb === "cancel" && !confirm(`Cancel run ${run.id}, ${run.title}?`)) return;
-    if (verb === "skip" && !confirm(`Let run ${run.id} go on without ${host}?`)) return;
+    if (verb === "skip" && !confirm(`Let run ${run.id} go on without ${cut(host, HOSTS_IN_A_PLAN)}?`)) return;
     const body = verb === "approve" ? { plan_version: run.plan_version } : { host };
     reporting(problem, () => call(`runs/${run.id}/${verb}`, { body })).then(refresh);
   };
@@ -96,7 +100,7 @@ function lane(run, row, stages, maySkip) {
   const stuck = ["failed", "absent", "waiting"].includes(row.state);
   return make(
     "tr",
-    make("th", { scope: "row" }, make("div", row.hosts), row.count > 1 && make("div.quiet", counted(row.count, "host"))),
+    make("th", { scope: "row" }, make("div", cut(row.hosts, HOSTS_IN_A_LINE)), row.count > 1 && make("div.quiet", counted(row.count, "host"))),
     make("td", make("div.track", { ariaHidden: true }, track)),
     make("td", badge(row.state)),
     make(
@@ -112,6 +116,6 @@ const noted = (notes) => notes.map((note) => make("p.note", note));
 
 export function plan(stages, notes) {
   const item = ({ title, hosts, limit, steps }) =>
-    make("li", make("b", title), hosts && [" ", make("code", hosts)], limit && ` (${limit})`, make("ul.quiet", steps.map((step) => make("li", step))));
+    make("li", make("b", title), hosts && [" ", make("code", cut(hosts, HOSTS_IN_A_PLAN))], limit && ` (${limit})`, make("ul.quiet", steps.map((step) => make("li", step))));
   return [stages.length ? make("ol.plan", stages.map(item)) : make("p", "There is nothing to do."), noted(notes)];
 }
