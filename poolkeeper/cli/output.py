@@ -17,6 +17,7 @@ COLOURS = {
     **dict.fromkeys(["running", "active", "offline"], "cyan"),
 }
 NARROWEST_TEXT = 30
+WIDEST_COLUMN = 60  # A longer cell juts out, so that it pads no other row.
 UNDERNEATH = 4
 
 
@@ -44,9 +45,11 @@ def print_json(value: object) -> None:
 def table_lines(rows: Iterable[Sequence[object]], width: int | None) -> list[str]:
     """Aligned columns, with the last one wrapped to `width`. Where that is too tight, it goes underneath."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)][:-1]
-    indent, lines = sum(widths) + 2 * len(widths), []
+    columns = list(zip(*cells, strict=True))[:-1]
+    widths = [max((len(cell) for cell in each if len(cell) <= WIDEST_COLUMN), default=0) for each in columns]
+    lines = []
     for *fixed, last in cells:
+        indent = sum(max(size, len(cell)) + 2 for cell, size in zip(fixed, widths, strict=True))
         padded = [
             (click.style(cell, fg=COLOURS[cell]) if cell in COLOURS else cell) + " " * (size - len(cell))
             for cell, size in zip(fixed, widths, strict=True)

@@ -16,6 +16,7 @@ from poolkeeper.errors import Refused
 from poolkeeper.hosts.selection import folded
 from poolkeeper.values import counted
 
+OLDEST_REDIS = 6, 2
 # What each must be, and what happens otherwise.
 REDIS_SETTINGS: dict[str, tuple[str, Level, str]] = {
     "appendonly": ("yes", "problem", "A restart of Redis would lose runs and holds."),
@@ -81,16 +82,20 @@ def doctor(pool: Pool, hosts: list[str]) -> Diagnosis:
 
 def redis_findings(ledger: Ledger) -> Iterator[Finding]:
     try:
-        settings = ledger.redis.config_get(*REDIS_SETTINGS)
-        persistence = ledger.redis.info("persistence")
+        facts = ledger.redis.info()
+        if tuple(map(int, str(facts["redis_version"]).split(".")[:2])) < OLDEST_REDIS:
+            text = f"Redis {facts['redis_version']} is too old."
+            yield Finding("problem", "redis", text, "Install Redis {}.{} or later.".format(*OLDEST_REDIS))
+        # One at a time, as Redis before 7.0 takes them.
+        settings = {name: ledger.redis.config_get(name).get(name) for name in REDIS_SETTINGS}
     except ResponseError:
         wanted = ", ".join(f"{name} {value}" for name, (value, *_) in REDIS_SETTINGS.items())
         yield Finding("warning", "redis", "Redis does not show its settings.", f"See that it has: {wanted}.")
         return
     for name, (wanted, level, risk) in REDIS_SETTINGS.items():
-        if settings.get(name) != wanted:
+        if settings[name] != wanted:
             yield Finding(level, "redis", risk, f"Put `{name} {wanted}` in redis.conf.")
-    if persistence.get("aof_last_write_status", "ok") != "ok":
+    if facts.get("aof_last_write_status", "ok") != "ok":
         yield Finding("problem", "redis", "Redis cannot write its data.", "Make room on its disk.")
 
 

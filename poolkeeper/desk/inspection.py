@@ -110,11 +110,8 @@ def shown(value: str | None) -> str:
 
 
 def hosts_of(pool: Pool, machines: list[Machine]) -> list[Host]:
-    """Outside any run. Glideins are not in the ledger, so the machines are put in by hand."""
-    hosts = Batch(pool, [Lane(machine.name) for machine in machines]).hosts
-    for host, machine in zip(hosts, machines, strict=True):
-        host.machine = machine
-    return hosts
+    """Outside any run. The machines are given, since glideins are not in the ledger."""
+    return Batch(pool, [Lane(machine.name) for machine in machines], machines=machines).hosts
 
 
 def setting_names(typed: list[str]) -> list[str]:

@@ -11,6 +11,7 @@ from poolkeeper.hosts.machine import Machine
 from poolkeeper.values import read_text, some
 
 MOST_HOSTS = 100_000
+NUMBER = re.compile(r"(?<!\d)(\d{1,12})(?!\d)")
 
 
 def words(typed: Iterable[str]) -> Iterator[str]:
@@ -49,15 +50,38 @@ def expand(word: str) -> list[str]:
 
 
 def folded(names: Iterable[str]) -> str:
-    """The inverse of `expand`, on short names, for people to read."""
+    """The inverse of `expand`, on short names, for people to read.
+
+    ClusterShell would take minutes over 10,000 names such as ip-10-4-71-9.
+    """
     listed = list(names)
     short = [name.partition(".")[0] for name in listed]
     shown = short if len(set(short)) == len(short) else listed
     if len(shown) < 3:
         return ",".join(shown)
-    from ClusterShell.NodeSet import NodeSet
+    # Text and numbers take turns in a row. Rows that differ in one number merge, from the last to the first.
+    rows = [tuple(NUMBER.split(name)) for name in set(shown)]
+    for place in range(max(map(len, rows)) - 2, 0, -2):
+        alike = defaultdict[tuple[tuple[str, ...], tuple[str, ...]], list[str]](list)
+        for row in rows:
+            alike[row[:place], row[place + 1 :]] += row[place : place + 1]
+        rows = [(*before, as_range(numbers), *after) for (before, after), numbers in alike.items()]
+    return ",".join(sorted(map("".join, rows)))
 
-    return str(NodeSet.fromlist(shown))
+
+def as_range(numbers: list[str]) -> str:
+    if len(numbers) < 2:
+        return "".join(numbers)
+    first, *rest = sorted(sorted(numbers), key=len)
+    spans = [[first, first]]
+    for number in rest:
+        first, last = spans[-1]
+        same_padding = len(number) == len(first) or first == str(int(first))
+        if same_padding and number == str(int(last) + 1).zfill(len(first)):
+            spans[-1][1] = number
+        else:
+            spans.append([number, number])
+    return "[" + ",".join("-".join(dict.fromkeys(span)) for span in spans) + "]"
 
 
 def select(typed: Iterable[str], known: dict[str, Machine], groups: Iterable[str]) -> list[Machine]:

@@ -100,6 +100,13 @@ def test_hosts_as_they_are_shown_can_be_typed_back(names):
     )
 
 
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.sets(st.from_regex(r"[ab]([019]{1,3}([ab][019]{1,2}){0,2})?", fullmatch=True), min_size=3))
+def test_names_with_several_numbers_and_mixed_padding_fold_exactly(names):
+    words = selection.words([selection.folded(names)])
+    assert sorted(name for word in words for name in selection.expand(word)) == sorted(names)
+
+
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.text("wn0123[]-,@ .", max_size=14))
 def test_no_stray_text_selects_the_whole_pool_or_crashes(text):

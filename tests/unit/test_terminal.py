@@ -20,6 +20,10 @@ def test_a_table_fits_the_terminal_and_loses_no_word(fixed):
     assert len(table_lines(rows, None)) == 2
 
 
+def test_one_long_list_of_hosts_widens_no_other_row():
+    assert table_lines([("x" * 999, "a"), ("ap", "b")], None)[1] == "ap  b"
+
+
 def test_what_people_copy_is_never_broken():
     path = "/etc/condor/config.d/" + "zz-poolkeeper-" * 6
     assert wrapped(f"Run there: rm {path}", 80) == ["Run there: rm", path]
