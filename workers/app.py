@@ -1,5 +1,6 @@
 """The Celery app. Each kind of step is a named task, and a ticket's steps are one chain."""
 
+import os
 import time
 import warnings
 from typing import Any
@@ -59,6 +60,8 @@ def task_name(step: str) -> str:
 def make_app(pool: Pool, url: str) -> Celery:
     # Its warning against root is about pickle, and only JSON is accepted.
     warnings.simplefilter("ignore", SecurityWarning)
+    for name in ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL"):
+        os.environ.pop(name, None)  # Meant for another program, they would override the config.
     app = Celery("poolkeeper", set_as_current=True)
     app.set_default()
     app.conf.update(
@@ -80,6 +83,7 @@ def make_app(pool: Pool, url: str) -> Celery:
             "ack_emulation": False,
             "priority_steps": [0],
             "max_retries": 0,
+            "health_check_interval": 5,
             "socket_timeout": SOCKET_TIMEOUT,
             "socket_connect_timeout": SOCKET_TIMEOUT,
         },
@@ -94,10 +98,10 @@ def broker_url(url: str) -> str:
     query = dict(parse_qsl(parts.query))
     if parts.scheme == "unix":
         return f"redis+socket://{parts.netloc}{parts.path}?virtual_host={query.get('db', 0)}"
-    if parts.scheme == "rediss":
-        # Left to itself, kombu accepts any certificate.
-        return parts._replace(query=urlencode({"ssl_cert_reqs": "required"} | query)).geturl()
-    return url
+    # Of redis-py's options kombu takes only these, and left to itself it accepts any certificate.
+    tls = {"ssl_cert_reqs": "required"} | {name: value for name, value in query.items() if "ssl_" in name}
+    path = f"/{query['db']}" if "db" in query else parts.path
+    return parts._replace(path=path, query=urlencode(tls) if parts.scheme == "rediss" else "").geturl()
 
 
 def publish(app: Any, ticket: Ticket, plan: Plan) -> None:

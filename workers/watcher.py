@@ -19,7 +19,7 @@ from poolkeeper.steps.gate import Gated, enforce_holds
 QUIET_POLL = 30  # With no host held.
 INVENTORY_POLL = 120
 HEAD_START = 4  # The step that changed a host's marks gets this long to apply them itself.
-LONGEST_BACK_OFF = 20
+SHORTEST_BACK_OFF, LONGEST_BACK_OFF = 2, 20
 AUDIT, AUDIT_PER_HOST = 15, 5  # A deleted file shows in no ad, so held hosts are visited in turn.
 
 log = structlog.get_logger()
@@ -33,6 +33,7 @@ class Watcher:
         self.took_stock = time.monotonic()
         self.visited: dict[str, float] = {}
         self.back_off: dict[str, tuple[float, float]] = {}
+        self.unsettled: set[str] = set()  # Those that the last visit did not put right.
         self.visiting: set[str] = set()
         self.visitors = ThreadPoolExecutor(16)
 
@@ -88,16 +89,20 @@ class Watcher:
         return [oldest]
 
     def visit(self, name: str) -> None:
+        settled = False
         try:
-            if self.restore(name):
-                self.back_off.pop(name, None)
-        except (Trouble, RedisError) as trouble:
-            if name not in self.back_off:
+            settled = self.restore(name)
+        except RedisError:
+            pass
+        except Trouble as trouble:
+            if name not in self.unsettled:
                 log.warning("the host cannot be made to match its holds yet", host=name, why=str(trouble))
         except Exception:
             log.exception("restoring a host crashed", host=name)
         finally:
-            pause = min(LONGEST_BACK_OFF, 2 * self.back_off.get(name, (0, 1))[1])
+            (self.unsettled.discard if settled else self.unsettled.add)(name)
+            pause = SHORTEST_BACK_OFF if settled else 2 * self.back_off.get(name, (0, 1))[1]
+            pause = min(LONGEST_BACK_OFF, pause)
             self.back_off[name] = time.monotonic() + pause, pause
             self.visiting.discard(name)
 
@@ -111,8 +116,8 @@ class Watcher:
         finally:
             change = self.ledger.change()
             change.put_applied({name: host.applied} if host.applied != was_applied else {})
-            change.put_machines([host.machine] * host.moved)
-            if host.files_changed or (reconfigured and name not in self.back_off):
+            change.put_machines([host.machine] if host.moved else [])
+            if host.files_changed or (reconfigured and name not in self.unsettled):
                 text = (
                     "its gate was put in place" if host.marks.holds else "poolkeeper's settings were removed"
                 )

@@ -22,10 +22,11 @@ from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Event, Presence
 from poolkeeper.errors import Denied, Refused
-from poolkeeper.workers import duties
 from poolkeeper.workers.app import TASKS_AT_ONCE, make_app, publish
 from poolkeeper.workers.authority import lack_of_access
+from poolkeeper.workers.clock import Clock
 from poolkeeper.workers.loop import Loop, forever
+from poolkeeper.workers.notifier import Notifier
 
 HEARTBEAT = 1.0
 PROVE_AGAIN = 60
@@ -64,7 +65,7 @@ class Worker:
         forever("authority", self.stay_authorized)
         forever("ledger", self.stay_with_ledger)
         Loop(self.pool, self.presence.name, partial(publish, app)).start()
-        duties.start(self.pool, self.presence.name)
+        self.start_duties()
         # Full collections over 10,000 hosts' records took a fifth of a large run's time.
         gc.freeze()
         gc.set_threshold(50_000)
@@ -82,6 +83,13 @@ class Worker:
         with suppress(RedisError):
             self.ledger.withdraw(self.presence.name)
         os._exit(0)  # Its other threads hold nothing that the ledger would not recover.
+
+    def start_duties(self) -> None:
+        """Each falls to the holder of the loop's lease."""
+        notifier = Notifier(self.pool, self.presence.name)
+        forever("clock", Clock(self.pool, self.presence.name).tick)
+        forever("notifier", notifier.tick)
+        forever("long waits", notifier.look_for_long_waits)
 
     def await_access(self) -> None:
         while True:

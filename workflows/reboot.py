@@ -6,9 +6,10 @@ from poolkeeper.steps.checks import LeftOut
 from poolkeeper.steps.collector import Advertised, Registered, Rejoined
 from poolkeeper.steps.commands import Rebooted
 from poolkeeper.steps.daemons import On
-from poolkeeper.steps.eviction import Eviction
+from poolkeeper.steps.eviction import WAIT, Eviction
 from poolkeeper.steps.gate import Gated
-from poolkeeper.workflows.rolling import WAIT, Pace, roll
+from poolkeeper.workflows.pace import Pace
+from poolkeeper.workflows.rolling import roll
 
 NO_WAY_BACK = (
     "it runs poolkeeper's worker, and nothing would start that again. Run the worker as a service, "

@@ -4,10 +4,9 @@ from poolkeeper.errors import Refused
 from poolkeeper.steps.checks import Fit
 from poolkeeper.steps.daemons import Off, On, Saved
 from poolkeeper.steps.emptying import Empty, QueueQuiet
-from poolkeeper.steps.eviction import Eviction
+from poolkeeper.steps.eviction import WAIT, Eviction
 from poolkeeper.steps.gate import Closed
 from poolkeeper.steps.membership import SERVICE_STOPPED, Cleared, Forgotten
-from poolkeeper.workflows.rolling import WAIT
 
 
 @workflow()
@@ -19,9 +18,8 @@ def remove_host(plan: Planner, hosts: Hosts, *, gone: bool = False, eviction: Ev
     if gone:
         plan.each("Forget", hosts, Forgotten())
         return
-    if not any(host.central for host in plan.all_hosts if host not in hosts) and any(
-        h.central for h in hosts
-    ):
+    central = [host for host in plan.all_hosts if host.central]
+    if central and all(host in hosts for host in central):
         raise Refused("That would leave the pool with no central manager.")
     if any(host.access_point for host in hosts):
         plan.note("An access point's idle and held jobs stay in its queue, and will not run.")

@@ -2,8 +2,9 @@ from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import Hosts, workflow
 from poolkeeper.steps.collector import Advertised, Registered
 from poolkeeper.steps.daemons import HeldOff, Off, On, Restarted
-from poolkeeper.steps.eviction import Eviction
-from poolkeeper.workflows.rolling import WAIT, Pace, roll
+from poolkeeper.steps.eviction import WAIT, Eviction
+from poolkeeper.workflows.pace import Pace
+from poolkeeper.workflows.rolling import roll
 
 
 @workflow("rolling")

@@ -3,8 +3,9 @@ from poolkeeper.engine.workflow import Hosts, workflow
 from poolkeeper.steps.collector import Advertised, Registered
 from poolkeeper.steps.commands import Ran
 from poolkeeper.steps.daemons import On, Refreshed
-from poolkeeper.steps.eviction import Eviction
+from poolkeeper.steps.eviction import WAIT, Eviction
 from poolkeeper.workflows import rolling
+from poolkeeper.workflows.pace import Pace
 from poolkeeper.workflows.reboot import reboot
 
 
@@ -14,8 +15,8 @@ def roll(
     command: str,
     hosts: Hosts,
     *,
-    pace: rolling.Pace = rolling.Pace(),
-    eviction: Eviction = rolling.WAIT,
+    pace: Pace = Pace(),
+    eviction: Eviction = WAIT,
 ) -> None:
     """Run a command from the config on each host while it is empty, a few hosts at a time.
 

@@ -3,9 +3,10 @@ from poolkeeper.engine.workflow import Hosts, workflow
 from poolkeeper.steps.collector import Advertised, Registered
 from poolkeeper.steps.commands import Ran
 from poolkeeper.steps.daemons import HeldOff, Off, On, Restarted
-from poolkeeper.steps.eviction import Eviction
+from poolkeeper.steps.eviction import WAIT, Eviction
 from poolkeeper.workflows.installing import Target
-from poolkeeper.workflows.rolling import WAIT, Pace, roll
+from poolkeeper.workflows.pace import Pace
+from poolkeeper.workflows.rolling import roll
 
 
 @workflow("rolling")

@@ -170,8 +170,15 @@ def set_settings(address: str, values: dict[str, str]) -> None:
     htcondor2.RemoteParam(located(address)).update(values)
 
 
+def job_in(slot: Any) -> str | None:
+    """A data slot (HTCondor 25) holds jobs' common files, under the id of the first, which may have ended."""
+    without_one = slot.get("Activity") == "Idle" or value(slot, "IsDataSlot", False)
+    return None if without_one else value(slot, "GlobalJobId", "") or None
+
+
 def startd(address: str, site: str) -> Startd:
     projection = ["Name", "State", "DynamicSlot", "GlobalJobId", "RemoteOwner", "JobStart", "Cpus", "Start"]
+    projection += ["IsDataSlot", "SlotBrokenReason"]
     slots = query(
         [address],
         AdType.Startd,
@@ -180,14 +187,17 @@ def startd(address: str, site: str) -> Startd:
     )
     if not slots:
         raise Fault("its startd lists no slots")
-    reason = value(slots[0], "DrainReason", "")
+    reason, in_use = value(slots[0], "DrainReason", ""), any(map(job_in, slots))
     return Startd(
         slots=[
             Slot(
                 name=value(ad, "Name", ""),
-                claimed=value(ad, "State", "") not in FREE_STATES or value(ad, "DynamicSlot", False),
-                job=None if ad.get("Activity") == "Idle" else value(ad, "GlobalJobId", "") or None,
-                idle=(ad.get("State"), ad.get("Activity")) == ("Claimed", "Idle"),
+                # Since HTCondor 24.5, a broken dynamic slot may stay until its startd restarts.
+                claimed=value(ad, "State", "") not in FREE_STATES
+                or (value(ad, "DynamicSlot", False) and "SlotBrokenReason" not in ad),
+                job=job_in(ad),
+                idle=(ad.get("State"), ad.get("Activity")) == ("Claimed", "Idle")
+                or (value(ad, "IsDataSlot", False) and not in_use),
                 owner=value(ad, "RemoteOwner", "").partition("@")[0],
                 job_started=value(ad, "JobStart", 0.0),
                 cpus=value(ad, "Cpus", 1),

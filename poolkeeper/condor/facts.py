@@ -15,7 +15,6 @@ class Command(IntEnum):
     RESTART = 453
     DAEMONS_OFF = 454
     DAEMONS_ON = 455
-    MASTER_OFF = 456
     DAEMON_OFF = 467
     RECONFIG = 60004
 

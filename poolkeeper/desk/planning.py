@@ -10,8 +10,8 @@ from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import POOL, Request
 from poolkeeper.engine.workflow import WORKFLOWS, Workflow
 from poolkeeper.errors import Refused, suggestion
-from poolkeeper.steps.commands import Hooked
 from poolkeeper.steps.gate import Reopened
+from poolkeeper.steps.hooks import Hooked
 
 
 def workflow_named(name: str) -> Workflow:
@@ -46,7 +46,9 @@ def add_hooks(planner: Planner, hosts: list[str]) -> None:
         if hook.workflows is None or planner.request.workflow in hook.workflows
     }
     for name, lanes in hooks.items():
-        planner.add(f"Hook {name}, before", lanes, [Hooked(name, "before")], vital=lanes == [POOL])
+        # With no checks to leave a dead host out, its hook would keep it from being held or forgotten.
+        before = Hooked(name, "before", if_reachable=not planner.checks)
+        planner.add(f"Hook {name}, before", lanes, [before], vital=lanes == [POOL])
     stages += rest
     for name, lanes in reversed(hooks.items()):
         planner.add(f"Hook {name}, after", lanes, [Hooked(name, "after")], phase="after")

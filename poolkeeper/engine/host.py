@@ -99,13 +99,25 @@ class Host:
 
     @property
     def notes(self) -> dict[str, Any]:
-        """Kept for the whole run, and stored when the step ends or waits."""
+        """Kept for the whole run, and stored when the step ends or waits. Steps share these:
+
+        on, off, build, address, started   its daemons and its master, as `Saved` found them
+        restarted, boot id                 the run has restarted its master; its boot before the reboot
+        swapped                            its master has yet to read that its daemons are no longer held off
+        installed                          the build that the install left
+        """
         return self.lane.notes
+
+    @property
+    def was_on(self) -> list[str]:
+        if "on" not in self.notes:
+            raise Failure("the workflow needs a Saved() step before this one")
+        return list(self.notes["on"])
 
     @property
     def due_on(self) -> list[str]:
         """The daemons that should run when the run is over."""
-        return [] if self.marks.dormant else list(self.notes["on"])
+        return [] if self.marks.dormant else self.was_on
 
     def save_notes(self) -> None:
         """Store them now, before something that cannot be repeated."""

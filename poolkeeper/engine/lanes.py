@@ -35,7 +35,8 @@ def advance(progress: Progress, scene: Scene, permit: Permit) -> str:
             if not 0 < lane.due - scene.now < LONGEST_PARK or lane.host in scene.woken:
                 progress.dispatch(lane)
         elif lane.step == 0 and not lane.placed:
-            entering += [lane] * (lane.stage == index)
+            if lane.stage == index:
+                entering.append(lane)
         elif stage.rolling and lane.step == stage.rolling.clearance and not lane.cleared:
             asking.append(lane)
         else:

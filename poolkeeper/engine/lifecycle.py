@@ -128,7 +128,8 @@ def end(progress: Progress) -> None:
     if run.cancelled_by:
         progress.become("cancelled", " ".join([f"Cancelled by {run.cancelled_by}.", *report]))
     elif not_done or hooks:
-        report[:0] = [f"Not done on {folded(not_done)}."] * bool(not_done)
+        if not_done:
+            report.insert(0, f"Not done on {folded(not_done)}.")
         if hooks or progress.in_state("failed", "absent"):
             report.append(TRY_AGAIN.format(run.id))
         progress.become("failed", " ".join(report))
@@ -141,9 +142,8 @@ def leftovers(progress: Progress) -> list[str]:
     number, swapped = progress.run.id, set()
 
     def unswap(host: str, marks: Marks) -> None:
-        if marks.swap and marks.swap.run == number:
+        if marks.release_swap(number):
             swapped.add(host)
-            marks.swap = None
 
     marks = progress.amend(sorted(progress.plan.hosts), unswap)
     applied = progress.ledger.applied(marks)

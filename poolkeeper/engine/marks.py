@@ -50,9 +50,11 @@ class Marks(Struct, omit_defaults=True):
     def release_run(self, run: int) -> None:
         self.holds = [hold for hold in self.holds if hold.run != run]
 
-    def release_swap(self, run: int) -> None:
-        if self.swap and self.swap.run == run:
+    def release_swap(self, run: int) -> bool:
+        """Returns whether the run had one."""
+        if had_one := bool(self.swap and self.swap.run == run):
             self.swap = None
+        return had_one
 
     def gate(self, jobs: Jobs) -> Gate | None:
         """A job may start only if every hold lets it."""

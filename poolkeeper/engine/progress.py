@@ -1,5 +1,6 @@
 """One run as the loop holds it in memory, with the changes that this pass has yet to commit."""
 
+import math
 import time
 import uuid
 from collections import defaultdict
@@ -14,7 +15,7 @@ from poolkeeper.engine.records import POOL, Lane, Phase, Reopening, RunState, Ti
 from poolkeeper.engine.term import Term
 from poolkeeper.engine.transaction import encode
 
-BATCH = 250
+SMALLEST_SHARE, LARGEST_BATCH = 32, 250
 
 
 class Progress:
@@ -112,6 +113,13 @@ class Progress:
         marks = self.ledger.marks(lane.host for lane in self.in_state("failed") if lane.held)
         return [host for host, each in marks.items() if each.of_run(self.run.id)]
 
+    def batches(self, hosts: list[str]) -> list[list[str]]:
+        """At least one for each worker, where there are hosts enough to share."""
+        workers = len(self.ledger.workers()) if len(hosts) >= 2 * SMALLEST_SHARE else 1
+        count = max(math.ceil(len(hosts) / LARGEST_BATCH), min(workers, len(hosts) // SMALLEST_SHARE))
+        size = math.ceil(len(hosts) / count)
+        return [hosts[first : first + size] for first in range(0, len(hosts), size)]
+
     def commit(self) -> list[Ticket] | None:
         """Returns the tickets to publish, or None if this copy of the run turned out to be stale."""
         run, change, finished = self.run, self.change, self.finished
@@ -122,10 +130,10 @@ class Progress:
         for phase in {phase for phase, _ in self._edited}:
             change.put_lanes(run.id, phase, self.uncommitted(phase).values())
         tickets = [
-            Ticket(uuid.uuid4().hex, run.id, run.phase, stage, step, end, hosts[first : first + BATCH])
+            Ticket(uuid.uuid4().hex, run.id, run.phase, stage, step, end, batch)
             for (stage, step), hosts in self._leaving.items()
             for end in [self.plan.stages[stage].chain_end(step)]
-            for first in range(0, len(hosts), BATCH)
+            for batch in self.batches(hosts)
         ]
         for ticket in tickets:
             change.put_ticket(ticket)

@@ -31,7 +31,7 @@ def permit(config: Config, run: Run, plan: Plan, now: float) -> Permit:
         return barred(f"waiting until {clock(request.at)}", request.at)
     try:
         known = windows.of_pool(config, run.pool)
-        freezes = {name: each for name, each in known.items() if each.freeze and heeds_freezes(run)}
+        freezes = {name: each for name, each in known.items() if each.freeze and heeds_freezes(run, plan)}
         if freeze := freeze_at(freezes, now):
             return barred(frozen(freeze))
         if request.window is None:
@@ -45,13 +45,11 @@ def permit(config: Config, run: Run, plan: Plan, now: float) -> Permit:
         return barred(f"waiting for a calendar that can be read: {refusal}")
 
 
-def heeds_freezes(run: Run) -> bool:
+def heeds_freezes(run: Run, plan: Plan) -> bool:
     """A freeze never keeps people from holding a bad host, or from turning a pool back on."""
     request = run.request
     scheduled = request.at is not None or request.window is not None
-    return not request.override_freeze and (
-        scheduled or (run.scope != "none" and request.workflow != "start")
-    )
+    return not request.override_freeze and (scheduled or (run.scope != "none" and not plan.takes_over))
 
 
 def freeze_at(freezes: dict[str, Window], moment: float) -> windows.Opening | None:

@@ -1,10 +1,12 @@
 """What HTCondor cannot do, done over OpenSSH with the site's own ssh config. `host.sh` is the other end."""
 
+import os
 import re
 import shlex
 import subprocess
 import threading
 from collections import defaultdict
+from contextlib import suppress
 from importlib.resources import files
 from tempfile import TemporaryDirectory
 
@@ -51,8 +53,8 @@ class Shell:
     def __init__(self, config: ConfigFile) -> None:
         self._config = config
         self._places = threading.Semaphore(config.current().parallel)
-        # Not in the state folder, whose path may be too long for a socket.
-        self._sockets = TemporaryDirectory(prefix="pk", ignore_cleanup_errors=True)
+        self._sockets: TemporaryDirectory[str] | None = None
+        self._making = threading.Lock()
 
     def survey(self, machine: Machine) -> Survey:
         return parse_survey(self.script(machine, call("survey", self._folder(machine), POLICY)))
@@ -111,9 +113,12 @@ class Shell:
             raise Unreachable(f"ssh: no answer in {deadline}") from None
         except FileNotFoundError:
             raise Failure("ssh is not installed on the worker's machine") from None
-        if done.returncode == 0:
-            return done.stdout.partition(f"{REPLY}\n")[2]
-        complaint = printable(done.stderr.strip()[-400:]) or f"exit status {done.returncode}"
+        noise, began, reply = done.stdout.partition(f"{REPLY}\n")
+        if began and done.returncode == 0:
+            return reply
+        said = done.stderr if began else noise + done.stderr
+        silent = f"exit status {done.returncode}" if done.returncode else "the login ran no command"
+        complaint = printable(said.strip()[-400:]) or silent
         dropped = done.returncode == SSH_FAILED or done.returncode > 128 or done.returncode < 0
         if dropped and not LASTING.search(complaint):
             raise Unreachable(f"ssh: {complaint.removeprefix('ssh: ')}")
@@ -121,6 +126,15 @@ class Shell:
 
     def _folder(self, machine: Machine) -> str:
         return self._config.current().access(machine.groups).dropin_dir.rstrip("/")
+
+    def _socket_folder(self) -> str:
+        """Made again if a cleaner of /tmp has taken it. Any other place may be too long for a socket."""
+        with self._making:
+            with suppress(FileNotFoundError):
+                if self._sockets and os.lstat(self._sockets.name).st_uid == os.geteuid():
+                    return self._sockets.name
+            self._sockets = TemporaryDirectory(prefix="pk", dir="/tmp", ignore_cleanup_errors=True)
+            return self._sockets.name
 
     def _ssh(self, machine: Machine) -> list[str]:
         if machine.glidein:
@@ -134,7 +148,7 @@ class Shell:
             "ServerAliveInterval=4",
             "ControlMaster=auto",
             "ControlPersist=20",
-            f"ControlPath={self._sockets.name}/%C",
+            f"ControlPath={self._socket_folder()}/%C",
             *([f"User={ssh.user}"] if ssh.user else []),
         ]
         shell = "sudo -n sh -s" if ssh.sudo else "sh -s"

@@ -36,7 +36,7 @@ class Off(Step, frozen=True):
     disrupts: ClassVar[bool] = True
 
     def before(self, marks: Marks, host: Host) -> None:
-        marks.resume = host.notes["on"]
+        marks.resume = host.was_on
 
     def check(self, host: Host) -> Verdict:
         # Sent even if nothing runs: a master that was not told would restart on finding a new binary.
@@ -160,11 +160,10 @@ class On(Step, frozen=True):
                 host.remark(f"{name} was off before, but has jobs now, so it stays on.")
                 host.notes["on"].append(name)
                 wanted.add(name)
-        reconfig = [Command.RECONFIG] * bool(
-            host.notes.get("swapped") or (not running and wanted - daemons.keys())
-        )
-        if reconfig:
+        reconfig = []
+        if host.notes.get("swapped") or (not running and wanted - daemons.keys()):
             host.require_sound_config()
+            reconfig = [Command.RECONFIG]
         if wanted or (self.only is None and not host.marks.dormant):
             # Not one by one: a master that was told "off" turns those off again at its next reconfig.
             unwanted = {*daemons, *host.notes["on"], *host.notes["off"]} - wanted

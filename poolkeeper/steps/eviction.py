@@ -55,6 +55,9 @@ class Eviction(Struct, frozen=True):
             yield "No job runs on these hosts, as far as the access points know."
 
 
+WAIT = Eviction(jobs="wait")
+
+
 def listing(jobs: list[Job]) -> str:
     labels = (job.label for job in sorted(jobs, key=lambda job: (job.started, job.id)))
     owners = sorted({job.owner for job in jobs})

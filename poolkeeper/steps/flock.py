@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from poolkeeper.config import listed
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.ledger import key
+from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.step import Done, Step, Verdict, Waiting
-from poolkeeper.errors import Fault, Refused, suggestion
+from poolkeeper.errors import Fault, NotFound, Refused, suggestion
 
 
 def flock_covered(plan: Planner) -> list[Step]:
@@ -32,12 +32,20 @@ def flocks(pool: Pool, source: str, target: str) -> bool:
         told = [pool.condor.settings(ad.address, ["FLOCK_TO"]).get("FLOCK_TO", "") for ad in schedds]
         if told:
             found = host_names(told) & host_names(listed(pools[target].collector) or pool.condor.collectors)
-            pool.ledger.redis.set(remembered, "yes" * bool(found))
+            pool.ledger.redis.set(remembered, "yes" if found else "")
     return bool(pool.ledger.redis.get(remembered))
 
 
 def host_names(texts: list[str]) -> set[str]:
     return {word.partition(":")[0] for word in re.findall(r"[^,\s]+", " ".join(texts).lower())}
+
+
+def is_under_way(ledger: Ledger, number: int, pool: str) -> bool:
+    try:
+        run = ledger.run(number)
+    except NotFound:
+        return False  # Trimmed from the history.
+    return run.pool == pool and not run.ended
 
 
 class FlockCovered(Step, frozen=True):
@@ -56,7 +64,7 @@ class FlockCovered(Step, frozen=True):
         for partner in self.partners:
             lock = key("flock", *sorted([partner, host.pool.name]))
             holder = ledger.redis.get(lock)
-            if holder and (run := ledger.run(int(holder))).pool == partner and not run.ended:
+            if holder and is_under_way(ledger, int(holder), partner):
                 return Waiting(f"run {holder} to end in pool {partner}, which flocks with this one")
             if not self.answers(host, partner):
                 return Waiting(f"the collector of pool {partner}, which flocks with this one")

@@ -1,8 +1,10 @@
 """poolkeeper's two ways to reach a pool, pointed at a simulated one."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
+from poolkeeper.condor.children import MOST_AT_ONCE
 from poolkeeper.condor.client import Condor
 from poolkeeper.condor.dropins import Dropins
 from poolkeeper.config import ConfigFile
@@ -23,9 +25,11 @@ class SimulatedCondor(Condor):
     def __init__(self, config: ConfigFile, pool: str, ask: Ask) -> None:
         super().__init__(config, pool)
         self._ask, self._own_collectors = ask, [f"cm.{DOMAIN}"]
+        self._places = threading.Semaphore(MOST_AT_ONCE)
 
     def call(self, name: str, *arguments: Any, patience: int = 1) -> Any:
-        return self._ask(name, *arguments)
+        with self._places:
+            return self._ask(name, *arguments)
 
     query = call
 
@@ -35,7 +39,11 @@ class SimulatedShell(Shell):
 
     def __init__(self, config: ConfigFile, ask: Ask) -> None:
         super().__init__(config)
-        self._ask = ask
+        self._ask_pool = ask
+
+    def _ask(self, *call: Any) -> Any:
+        with self._places:
+            return self._ask_pool(*call)
 
     def survey(self, machine: Machine) -> Survey:
         survey: Survey = self._ask("survey", machine.name)

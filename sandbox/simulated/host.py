@@ -199,8 +199,6 @@ class SimulatedHost:
                 self.stop(*self.running)
             case Command.DAEMON_OFF:
                 self.stop(target or "")
-            case Command.MASTER_OFF:
-                self.stop_master()
 
     def execute(self, command: str) -> Outcome:
         """Only the last line counts. A command that is not known here does nothing, and succeeds."""

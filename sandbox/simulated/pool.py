@@ -36,6 +36,7 @@ class SimulatedPool:
             None  # Given the caller's process id.
         )
         self.collector_answers = True
+        self.latency = 0.0  # Seconds that each of a worker's calls takes.
         self.calls: dict[str, int] = {}
         self.denied: set[str] = set()  # Identities that lack ADMINISTRATOR.
         self._due: list[tuple[float, int, Callable[[], object]]] = []

@@ -51,6 +51,8 @@ class Server:
                     result = Unreachable(str(silence))
                 except Trouble as trouble:
                     result = trouble
+                if self.pool.latency:
+                    time.sleep(self.pool.latency)
                 connection.sendall(pickle.dumps(result))
 
 

@@ -2,8 +2,10 @@
 
 import time
 
+from poolkeeper.errors import Failure
 from sandbox import until
 from sandbox.simulated import SimulatedPool
+from sandbox.simulated.answers import Answers
 
 QUICK = 'rolling.downtime = "1s"'
 
@@ -164,6 +166,18 @@ def test_if_picks_hosts_and_must_be_false_afterwards(new_site):
     site.pool["wn003"].files.add("pending")
     run = site.run("roll idle all --if pending")
     assert "pending is still true afterwards" in site.lane(run.id, "wn003").why
+
+
+def test_a_login_that_is_refused_early_in_a_boot_is_waited_out(site, monkeypatch):
+    boot_id, refusals = Answers.boot_id, [Failure("over ssh: Permission denied (publickey).")] * 2
+
+    def refuse_at_first(answers, name):
+        if refusals and site.pool.hosts_that("ran"):
+            raise refusals.pop()
+        return boot_id(answers, name)
+
+    monkeypatch.setattr(Answers, "boot_id", refuse_at_first)
+    assert site.run("reboot wn001").state == "succeeded" and not refusals
 
 
 def test_the_site_can_hold_a_run_back(site):

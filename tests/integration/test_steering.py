@@ -4,6 +4,11 @@ import time
 
 import pytest
 
+from poolkeeper.engine.host import Batch
+from poolkeeper.engine.ledger import key
+from poolkeeper.engine.records import POOL, Lane
+from poolkeeper.engine.step import Done
+from poolkeeper.steps.flock import FlockCovered
 from sandbox import until
 from sandbox.simulated import NEW_BUILD, OLD_BUILD, SimulatedPool
 
@@ -225,6 +230,25 @@ def test_hooks_run_before_and_after_even_on_cancel(site, cancelled):
     site.command("cancel", run) if cancelled else host.end_job(job)
     assert site.settled(run).state == ("cancelled" if cancelled else "succeeded")
     assert (diary.read_text().split(), host.files) == (["silence", "restore"], set())
+
+
+def test_a_hook_does_not_keep_a_dead_host_from_being_held_or_forgotten(new_site):
+    site = new_site(config='hooks.puppet = { on = "hosts", before = "disable", after = "enable" }')
+    site.direct.inventory()
+    site.pool["wn001"].power_off()
+    site.run("offline wn001 wn002 --reason disk")
+    assert site.ledger.marks()["wn001.sim.test"].holds
+    assert site.pool.hosts_that("ran") == ["wn002", "wn002"]
+
+    assert site.run("remove-host wn001 --gone").state == "succeeded"
+
+
+def test_a_flock_lock_is_free_once_its_run_has_been_trimmed(new_site):
+    site = new_site(config='pools = { main.flocks_with = ["far"], far.collector = "cm.sim.test" }', workers=0)
+    site.ledger.redis.set(key("flock", "far", "main"), "9999")
+    number = site.submit("shutdown")
+    host = Batch(site.direct, [Lane(POOL)], site.ledger.run(number)).hosts[0]
+    assert FlockCovered(["far"]).check(host) == Done()
 
 
 def test_conflicting_runs_wait_in_order_and_say_behind_whom(site):

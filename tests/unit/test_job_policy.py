@@ -2,7 +2,7 @@ import pytest
 
 from poolkeeper.condor.expressions import requires
 from poolkeeper.condor.facts import Job
-from poolkeeper.steps.commands import is_version, skips_major
+from poolkeeper.steps.builds import is_version, skips_major
 from poolkeeper.steps.eviction import Eviction
 
 NOW = 100_000

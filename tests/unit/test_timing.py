@@ -25,7 +25,8 @@ def ask(tmp_path):
             known["exams"] = Window(calendar=path, freeze=True, pool=pool)
         run = Run(1, "main", Request(workflow, {}, "ada", **request), "", scope, "queued", 0)
         config = Config(windows=known, pools=dict.fromkeys(["main", "other"]))
-        return permit(config, run, Plan(0, lead=HOUR), MIDNIGHT + hour * HOUR)
+        plan = Plan(0, lead=HOUR, takes_over=workflow == "start")
+        return permit(config, run, plan, MIDNIGHT + hour * HOUR)
 
     return ask
 

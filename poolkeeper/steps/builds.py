@@ -1,0 +1,76 @@
+"""Which build a host may move to, and the proof that it has."""
+
+import re
+
+from poolkeeper.condor.facts import short_build, version
+from poolkeeper.engine.host import Host
+from poolkeeper.engine.step import Done, Step, Verdict
+from poolkeeper.errors import Failure
+from poolkeeper.steps.commands import failed
+
+NEXT_MAJOR = {10: 23}  # HTCondor went from 10 to 23, and by years from there.
+
+
+class NewBuild(Step, frozen=True):
+    """A new build is installed, and the host's config parses under it.
+
+    A host on one of the builds `ahead` had been upgraded before the run, so it need not change.
+    """
+
+    to: str | None = None
+    skip_major: bool = False
+    ahead: list[str] = []
+
+    def check(self, host: Host) -> Verdict:
+        installed, before = host.survey().build, host.notes["build"]
+        if not installed.startswith("$CondorVersion"):
+            raise failed(host, "install", f"condor_version does not work after the install: {installed}")
+        if self.to and not is_version(installed, self.to):
+            raise failed(host, "install", f"it ended on {short_build(installed)}, not on {self.to}")
+        if installed == before:
+            if not self.to and installed not in self.ahead:
+                raise failed(
+                    host, "install", f"the install command changed nothing: still {short_build(before)}"
+                )
+            host.remark(f"Already on {short_build(installed)}: the install changed nothing.")
+        if skips_major(before, installed) and not self.skip_major:
+            raise Failure(
+                f"the install skipped a major version, from {version(before)} to {version(installed)}"
+            )
+        if problem := host.config_problem():
+            raise Failure(f"under the new build, {problem}")
+        host.notes["installed"] = installed
+        return Done()
+
+
+class ReadyForMajor(Step, frozen=True):
+    """HTCondor's own check for a new major version passes, where it is installed."""
+
+    to: str
+
+    def check(self, host: Host) -> Verdict:
+        if major(self.to) <= major(host.running_build()):
+            return Done()
+        # Its standing warnings count as failures, on any host. PY-API is one that it does not mark as such.
+        outcome = host.shell.attempt(host.machine, "condor_upgrade_check --no-warnings --ignore PY-API")
+        # It exits 0 whatever it finds, and otherwise only if it is absent or cannot run.
+        if outcome.status:
+            host.remark("condor_upgrade_check does not run there.")
+        elif not re.search("No issues found|no known incompatibilities", outcome.output):
+            objection = " ".join(outcome.output.partition("To ask any questions")[0].split())
+            raise Failure(f"condor_upgrade_check objects: {objection} Mend that, or leave out --to")
+        return Done()
+
+
+def is_version(build: str, wanted: str) -> bool:
+    """24 and 24.0 match 24.0.3. So does the package's whole id."""
+    return wanted == short_build(build) or f"{version(build)}.".startswith(f"{wanted}.")
+
+
+def major(build: str) -> int:
+    found = re.search(r"\d+", build)
+    return int(found[0]) if found else 0
+
+
+def skips_major(old: str, new: str) -> bool:
+    return major(old) > 0 and major(new) > NEXT_MAJOR.get(major(old), major(old) + 1)

@@ -1,0 +1,46 @@
+"""The ways to Redis and to ssh. A script named ssh stands in for the client."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from kombu import Connection
+
+from poolkeeper.config import ConfigFile
+from poolkeeper.errors import Failure
+from poolkeeper.hosts.machine import Machine
+from poolkeeper.hosts.shell import Shell
+from poolkeeper.workers.app import broker_url
+
+
+@pytest.fixture
+def shell_with(tmp_path, monkeypatch):
+    def make(client):
+        (tmp_path / "ssh").write_text(f"#!/bin/sh\n{client}\n")
+        (tmp_path / "ssh").chmod(0o700)
+        (tmp_path / "poolkeeper.toml").touch(mode=0o600)
+        monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+        return Shell(ConfigFile(tmp_path / "poolkeeper.toml"))
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("client", "complaint"),
+    [("exit 0", "ran no command"), ("echo 'Please log in as ubuntu'; exit 1", "Please log in as ubuntu")],
+)
+def test_a_login_that_never_runs_the_script_fails_and_says_what_it_printed(shell_with, client, complaint):
+    with pytest.raises(Failure, match=complaint):
+        shell_with(client).script(Machine("wn001"), "true")
+
+
+def test_the_folder_of_control_sockets_is_made_again_when_it_has_been_cleaned_away(shell_with):
+    shell = shell_with('echo poolkeeper:; printf "%s\\n" "$@" | sed -n "s|^-oControlPath=\\(.*\\)/.*|\\1|p"')
+    shutil.rmtree(shell.script(Machine("wn001"), "true").strip())
+    assert Path(shell.script(Machine("wn001"), "true").strip()).stat().st_mode & 0o777 == 0o700
+
+
+def test_celery_gets_the_database_of_a_url_with_options_that_only_redis_py_knows():
+    connection = Connection(broker_url("redis://:secret@redis.example.org?db=2&socket_keepalive=true"))
+    assert (connection.virtual_host, connection.password) == ("2", "secret")
