@@ -32,6 +32,7 @@ as_if() {
 # replace FILE TEXT COPY: whole or not at all. COPY keeps what it first held, or COPY.absent that it did not exist.
 replace() {
   (umask 077 && mkdir -p "${3%/*}") || exit
+  find "${3%/*}" -type f -ctime +90 -delete
   [ -e "$3" ] || [ -e "$3.absent" ] ||
     if [ -e "$1" ]; then cp -p "$1" "$3.part" && mv "$3.part" "$3"; else : >"$3.absent"; fi || exit
   [ -n "$2" ] || [ "${1##*/zy-poolkeeper-}" = "$1" ] || { rm -f "$1"; return; }

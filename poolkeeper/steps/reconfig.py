@@ -12,7 +12,7 @@ from poolkeeper.engine.step import Done, Leave, Needed, Step, Verdict
 from poolkeeper.errors import Failure, Fault, Trouble
 from poolkeeper.steps import rereading
 from poolkeeper.steps.editing import SILENCE, Editing, files
-from poolkeeper.steps.settings import copy_key, own_file
+from poolkeeper.steps.settings import copy_key, name_copies, own_file
 from poolkeeper.values import some
 
 QUICK_FAULT = 2  # One that took longer was a timeout, and is not worth another.
@@ -35,6 +35,7 @@ class Vetted(Editing, frozen=True):
     def check(self, host: Host) -> Verdict:
         if not host.by_ssh:
             raise Failure('its config cannot be checked without ssh, and it has gate = "remote-config"')
+        name_copies(host)
         began = time.monotonic()
         try:
             require_answer(host)

@@ -9,7 +9,7 @@ from poolkeeper.engine.step import Done, Needed, Step, Verdict
 from poolkeeper.errors import Failure, Fault
 from poolkeeper.hosts.knobs import Knob
 from poolkeeper.hosts.settings import ConfigFiles, Disk
-from poolkeeper.steps.settings import copy_key, is_false, own_file
+from poolkeeper.steps.settings import copy_key, is_false, name_copies, own_file
 
 OWN_PORT = "MASTER.USE_SHARED_PORT"
 
@@ -41,6 +41,7 @@ class Stranded(Step, frozen=True):
             if cause is None or not cause.file or answers(host):
                 raise Failure("its master is not stranded by a config file. See: poolkeeper doctor")
             host.notes["stranded by"] = cause.file
+            name_copies(host)
         return Done()
 
 

@@ -50,9 +50,14 @@ def own_file(host: Host, kind: str) -> str:
     return f"{folder}/zy-poolkeeper-{kind}-{host.name}.config"
 
 
+def name_copies(host: Host) -> None:
+    """Before a run's first change. Its number alone repeats if Redis is restored from a copy."""
+    host.notes["copies"] = f"{host.run.id}.{host.run.created:.0f}"
+
+
 def copy_key(host: Host, kind: str) -> str:
-    """Names the host's copy of a file as it was before this run."""
-    return f"{host.pool.ledger.site}-{host.run.id}-{kind}"
+    """Names the host's copy of a file as it was before this run. Older releases' runs have no note."""
+    return f"{host.pool.ledger.site}-{host.notes.get('copies', host.run.id)}-{kind}"
 
 
 class AsOnDisk(Host):

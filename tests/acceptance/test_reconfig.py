@@ -1,6 +1,7 @@
 """`reconfig` on real daemons, judged by their own values and by the jobs' event logs."""
 
 import os
+import shutil
 import signal
 
 from sandbox import jobs, until
@@ -169,10 +170,19 @@ def test_a_worker_that_dies_while_the_daemons_read_a_change_loses_nothing(new_la
         (lab.shared / "stall").unlink()
         return run("watch", number, status=status).stdout
 
+    run("reconfig", "wn001")
+    run("service", "stop")
+    ledger = run.state_dir / "appendonlydir"
+    backup = shutil.copytree(ledger, run.folder / "backup")
+
     report = reconfig_with_a_kill("--set", "COLOUR=red", "--set", "NUM_CPUS=3", status=0)
     assert live(lab, "wn001", "COLOUR") == "red"
     assert "NUM_CPUS takes effect only after a restart" in report
 
+    # The next run gets the same number, and must not put back the last one's copy of the file.
+    run("service", "stop")
+    shutil.rmtree(ledger)
+    backup.rename(ledger)
     before = config_files(lab)
     report = reconfig_with_a_kill("--set", "ALLOW_ADMINISTRATOR=nobody@nowhere", status=1)
     assert "The old file is back" in report and config_files(lab) == before
