@@ -37,6 +37,7 @@ class Options(TypedDict, total=False):
     host: str
     extra: str
     access_point: str
+    schedd: str  # Its SCHEDD_DAEMON_AD_FILE, where an access point has more than one.
 
 
 class _Submission:
@@ -278,5 +279,6 @@ def stream(lab: Lab, at_once: int = 8, **options: Unpack[Options]) -> Stream:
 def _job(lab: Lab, kind: str, options: Options, lines: str = "", prepare: str = "", tick: str = "") -> Job:
     job = Job(lab, kind, options.get("access_point", "ap"))
     job._describe(options, lines, prepare, tick)
-    job._submit()
+    schedd = f"_CONDOR_SCHEDD_DAEMON_AD_FILE={options['schedd']}" if "schedd" in options else ""
+    job._submit(f"env {schedd} condor_submit submit")
     return job

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Leave, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
+from poolkeeper.hosts.knobs import Knob
 from poolkeeper.hosts.machine import Machine
 from poolkeeper.hosts.shell import Outcome
+from poolkeeper.steps.settings import daemon_list
 
 SECOND_CHANCES = 2
 
@@ -48,9 +50,22 @@ class Fit(Step, frozen=True):
             return
         if problem := host.config_problem():
             yield problem
+        yield from misnamed_daemons(host.survey().knobs)
         for name in self.commands if self.on in (None, host.name) else ():
             if (command := host.command(name)) and (problem := host.shell.cannot_run(host.machine, command)):
                 yield f"the {name} command cannot run: {problem}"
+
+
+def misnamed_daemons(knobs: dict[str, Knob]) -> Iterator[str]:
+    """A master tells only its daemons' names. Jobs under any other name would go unseen, and be killed."""
+    listed = daemon_list(knobs["DAEMON_LIST"].value) if "DAEMON_LIST" in knobs else set()
+    for name in sorted(listed & knobs.keys()):
+        kind = knobs[name].value.strip().rpartition("/condor_")[2].upper()
+        if kind in ("STARTD", "SCHEDD") and kind not in name:
+            yield (
+                f"its {kind.lower()} {name}, at {knobs[name].source}, needs {kind} in its name "
+                f"for poolkeeper to see its jobs. Call it {kind}_{name}"
+            )
 
 
 class LeftOut(Step, frozen=True):
