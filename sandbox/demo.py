@@ -78,7 +78,7 @@ def explain_how_to_play(lab: Lab, keeper: Keeper) -> None:
     print("poolkeeper status\npoolkeeper runs\npoolkeeper shutdown\npoolkeeper start")
     print(f"{SCRIPT} on {lab.name} cm condor_status")
     print(f"{SCRIPT} on {lab.name} wn001 bash")
-    submit = "condor_submit executable=/bin/sleep arguments=600 -queue 4 /dev/null"
+    submit = "condor_submit /dev/null executable=/bin/sleep arguments=600 -queue 4"
     print(f"{SCRIPT} on {lab.name} ap runuser -l alice -c {shlex.quote(submit)}")
     print(f"\nIts config, for commands, groups and windows of your own:\n{keeper.config_file}")
     print(f"\nTo take it down, with poolkeeper's service and state:\n{SCRIPT} down {lab.name}")

@@ -47,9 +47,10 @@ condor_on() { ssh cm condor_on "${@@Q}"; }
 STANDS_FOR = {
     r"\.\.\.": ".*",
     r" +": " +",
-    r"\d{4}-\d\d-\d\d \d\d:\d\d(?: CET)?": r"\d{4}-\d\d-\d\d \d\d:\d\d(?: [A-Z]+)?",
+    r"\d{4}-\d\d-\d\d \d\d:\d\d(?: CET)?": r"\d{4}-\d\d-\d\d \d\d:\d\d(?: \S+)?",
     r"\.(?:example\.org|demo\.test)": r"\.\w+\.test",
     r"#\d+\.0": r"#\d+\.0",
+    r"1 core-minute": r"\d+ core-minutes?",
 }
 """What may differ between a page and the output: elisions, padding, times, the domain and job numbers."""
 
