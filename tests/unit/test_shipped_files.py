@@ -59,12 +59,13 @@ def test_the_docs_name_every_option_and_no_other():
     ]
     options = [each for command in commands for each in command.get_params(context)]
     spellings = [set(each.opts) for each in options if isinstance(each, click.Option) and not each.hidden]
-    text = "".join(page.read_text() for name, page in PAGES.items() if name not in ("speed", "safety"))
+    about_scripts = "speed", "safety", "versions"
+    text = "".join(page.read_text() for name, page in PAGES.items() if name not in about_scripts)
     quoted = re.findall(r"`((?:poolkeeper )?(?:[\w-]+ (?:[A-Z]+ )?)?--[^`]*)`", text)
     typed = re.findall(r"^\$ poolkeeper .*", text, re.MULTILINE)
     named = set(re.findall(r"(?<![\w-])--[a-z][\w-]*", " ".join(quoted + typed)))
     assert not [names for names in spellings if not names & named]
-    assert not named - set().union(*spellings)
+    assert named - set().union(*spellings) == set()
 
 
 def test_every_workflow_has_an_example():
