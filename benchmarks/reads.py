@@ -67,6 +67,7 @@ def main() -> None:
         floor = timed(lambda: lab.on_admin(sys.executable, "-c", "import redis"), rounds=11) - entry
         print(f"python -c 'import redis': {1000 * floor:.0f} ms")
 
+        lab.on("cm", "condor_off -negotiator")  # On 100,000 slots it would keep one of the cores to itself.
         advertise(lab)
         slots = len(lab.on("cm", "condor_status -af Name").split())
         theirs, ours = timed(lambda: lab.on("ap", "condor_status -compact")), timed(lambda: keeper("status"))

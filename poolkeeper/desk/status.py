@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct
@@ -60,13 +61,16 @@ def iso(moment: float | None) -> str | None:
 def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Status:
     # On a large pool the collector is slow to tell, so all that can be is done meanwhile.
     with ThreadPoolExecutor(1) as aside:
-        polled = aside.submit(pool.condor.loads, pool.ledger.site)
+        poll = cache(lambda: aside.submit(pool.condor.loads, pool.ledger.site))
+        if not hosts:
+            poll()
         inventory = pool.inventory()
         machines = pool.select(inventory, hosts or ["all"], constraint)
         if not hosts and not constraint:
             machines += [machine for machine in inventory.machines.values() if machine.glidein]
+        polled = poll() if len(machines) > MOST_ASKED_DIRECTLY else None
         batch = Batch(pool, [Lane(machine.name) for machine in machines], machines=machines)
-    loads = polled.result() if len(machines) > MOST_ASKED_DIRECTLY and not polled.exception() else {}
+    loads = polled.result() if polled and not polled.exception() else {}
     seen = {name: Seen(True, load) for name, load in loads.items() if name not in inventory.missing}
     # Those that the collector cannot vouch for come first.
     doubtful = sorted(

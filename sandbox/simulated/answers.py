@@ -80,7 +80,7 @@ class Answers:
 
     def loads(self, collectors: list[str], site: str) -> dict[str, Load]:
         return {
-            host.name: Load(len(host.jobs), host.cpus, stamp(host, "STARTD", site))
+            host.name: Load(len(host.jobs), host.cpus, drain_stamp(host, site) or stamp(host, "STARTD", site))
             for host in self._listed()
             if "STARTD" in host.running
         }
@@ -119,8 +119,8 @@ class Answers:
     def startd(self, address: str, site: str) -> Startd:
         host, _ = self._daemon_at(address)
         slots = [Slot(job.slot, True, job.id, job.owner, job.started, job.cpus) for job in host.jobs.values()]
-        loaded = stamp(host, "STARTD", site)
-        return Startd([Slot(f"slot1@{host.name}", False), *slots], loaded, bool(loaded))
+        loaded, drain = stamp(host, "STARTD", site), drain_stamp(host, site)
+        return Startd([Slot(f"slot1@{host.name}", False), *slots], loaded, bool(loaded or drain), drain)
 
     def jobs(self, schedd: str, machines: list[str] | None, *attributes: Any) -> list[Job]:
         if self._daemon_at(schedd)[0] is not self.pool.access_point:
@@ -129,8 +129,17 @@ class Answers:
         return [replace(job, schedd=schedd) for host in hosts if host for job in host.jobs.values()]
 
     def drain_if_empty(self, address: str, reason: str) -> bool:
-        """Not modelled: the step then falls back to a reconfig."""
-        return False
+        host, _ = self._daemon_at(address)
+        if host.jobs or host.drain or host.ignores_commands or self._is_denied_by(host):
+            return False
+        host.set_drain(reason)
+        return True
+
+    def cancel_drain(self, address: str) -> None:
+        host, _ = self._daemon_at(address)
+        if self._is_denied_by(host):
+            raise Fault("Startd failed to cancel its drain")
+        host.set_drain("")
 
     def vacate_job(self, job: Job) -> bool:
         if allowed := not self._is_denied_by(self._daemon_at(job.schedd)[0]):
@@ -205,6 +214,10 @@ class Answers:
 def stamp(host: SimulatedHost, daemon: str, site: str) -> str:
     gate = host.gates[daemon].get(site)
     return gate.stamp if gate else ""
+
+
+def drain_stamp(host: SimulatedHost, site: str) -> str:
+    return host.drain.partition(f"[{stamp_name(site)} ")[2].rstrip("]")
 
 
 def files_of(host: SimulatedHost, site: str) -> dict[str, object]:

@@ -1,7 +1,8 @@
 """One simulated host: its disk, its master and its jobs, with the traps that real ones have."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +46,7 @@ class SimulatedHost:
         self.jobs: dict[str, Job] = {}
         self.running: dict[str, int] = {}
         self.gates: dict[str, dict[str, Gate]] = {}  # What each daemon has loaded, by site.
+        self.drain = ""  # The reason of its startd's drain.
         self.up = self.master_up = self.held_off = self.told_off = False
         self.address = self.boot_id = ""
         self.started = 0
@@ -60,7 +62,7 @@ class SimulatedHost:
 
     @property
     def closed(self) -> bool:
-        return bool(self.gates.get("STARTD"))
+        return bool(self.gates.get("STARTD") or self.drain)
 
     @property
     def has_settings(self) -> bool:
@@ -73,7 +75,8 @@ class SimulatedHost:
         return set(self.running) == set(self.roles) and not (self.has_settings or gated)
 
     def admits(self, limit: float | None) -> bool:
-        if any(gate.stops_queue for gate in self.pool.access_point.gates.get("SCHEDD", {}).values()):
+        queue_gates = self.pool.access_point.gates.get("SCHEDD", {}).values()
+        if self.drain or any(gate.stops_queue for gate in queue_gates):
             return False
         gates = self.gates.get("STARTD", {}).values()
         return "STARTD" in self.running and all(limit and time.time() + limit <= g.fits_until for g in gates)
@@ -154,8 +157,17 @@ class SimulatedHost:
         return f"<{self.name}:9618?sock={daemon}_{self.running[daemon]}>"
 
     def load_gates(self, daemon: str) -> None:
+        with self.noting_gate():
+            self.gates[daemon] = {site: files.gate for site, files in self.dropins.items() if files.gate}
+
+    def set_drain(self, reason: str) -> None:
+        with self.noting_gate():
+            self.drain = reason
+
+    @contextmanager
+    def noting_gate(self) -> Iterator[None]:
         was_closed = self.closed
-        self.gates[daemon] = {site: files.gate for site, files in self.dropins.items() if files.gate}
+        yield
         if self.closed != was_closed:
             self.note("closed" if self.closed else "opened")
 
@@ -163,6 +175,8 @@ class SimulatedHost:
         for daemon in (each for each in daemons if each not in self.running):
             self.running[daemon] = next(serials)
             self.load_gates(daemon)
+            if daemon == "STARTD":
+                self.set_drain("")  # A drain does not outlive its startd.
             self.note("on", daemon)
 
     def stop(self, *daemons: str) -> None:
