@@ -113,6 +113,16 @@ class Service:
         if not but:
             self.agent.unlink(missing_ok=True)
 
+    def require_same_pool(self, pool: str) -> None:
+        """Where the config does not say which pool is meant, CONDOR_CONFIG does."""
+        settings, theirs = self.config.pools.get(pool), self.noted("condor-config")
+        is_named = settings and (settings.collector or settings.condor_config)
+        if not is_named and theirs != os.environ.get("CONDOR_CONFIG", ""):
+            raise Refused(
+                f"The private worker was started with another CONDOR_CONFIG ({theirs or 'none'}), so it may "
+                "serve another pool. Name each pool's collector under [pools] in the config."
+            )
+
     def noted(self, name: str) -> str:
         """Something that the workers were started with."""
         note = self.folder / name

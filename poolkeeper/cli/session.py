@@ -1,13 +1,11 @@
 """What a command needs, made when it first asks."""
 
-import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from poolkeeper.cli.output import say
 from poolkeeper.config import ConfigFile
 from poolkeeper.service import Service, redis_url, wait_until
 
@@ -67,13 +65,7 @@ class Session:
         desk = self.desk_of(self.pool)
         if self.service:
             wait_until(lambda: bool(desk.ledger.workers()))
-            # Not a restart, which would point the runs under way at what may be another pool.
-            if (theirs := self.service.noted("condor-config")) != os.environ.get("CONDOR_CONFIG", ""):
-                say(
-                    f"The private worker keeps the CONDOR_CONFIG that it started with ({theirs or 'none'}). "
-                    "To use yours, first run: poolkeeper service stop",
-                    err=True,
-                )
+            self.service.require_same_pool(self.pool)
         return desk
 
 

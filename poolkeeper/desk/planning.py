@@ -39,6 +39,11 @@ def write_plan(pool: Pool, request: Request) -> Plan:
 
 def add_hooks(planner: Planner, hosts: list[str]) -> None:
     stages = planner.written.stages
+    for name, hook in planner.config.hooks.items():
+        for unknown in set(hook.workflows or ()) - WORKFLOWS.keys():
+            planner.note(
+                f"Hook {name} is for {unknown}, which is no workflow.{suggestion(unknown, WORKFLOWS)}"
+            )
     rest, stages[planner.checks :] = stages[planner.checks :], []
     hooks = {
         name: (hosts if hook.on == "hosts" else [POOL])

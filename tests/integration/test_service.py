@@ -18,19 +18,20 @@ def site(new_site):
     site.cli("service", "stop")
 
 
-def test_the_agent_is_replaced_only_once_it_has_ended_and_another_condor_config_is_pointed_out(site):
+def test_the_agent_is_replaced_only_once_it_has_ended_and_another_condor_config_is_refused(site):
     first, second = site.folder / "first", site.folder / "second"
     for path in (first, second):
         with socket.socket(socket.AF_UNIX) as agent:
             agent.bind(str(path))
 
-    def offline(agent, condor_config):
+    def offline(agent, condor_config, status=0):
         environment = {"SSH_AUTH_SOCK": str(agent), "CONDOR_CONFIG": condor_config}
-        return site.cli("offline", "wn001", "--reason", "disk", **environment).stderr
+        return site.cli("offline", "wn001", "--reason", "disk", status=status, **environment).stderr
 
     assert "CONDOR_CONFIG" not in offline(first, "/dev/null")
     processes = site.json("service", "status")["processes"]
-    assert "CONDOR_CONFIG that it started with (/dev/null)" in offline(second, "ONLY_ENV")
+    assert "another CONDOR_CONFIG (/dev/null)" in offline(second, "ONLY_ENV", status=2)
+    offline(second, "/dev/null")
     first.unlink()
     offline(second, "/dev/null")
 

@@ -243,6 +243,11 @@ def test_a_hook_does_not_keep_a_dead_host_from_being_held_or_forgotten(new_site)
     assert site.run("remove-host wn001 --gone").state == "succeeded"
 
 
+def test_the_plan_points_out_a_hook_for_a_misspelt_workflow(new_site):
+    site = new_site(workers=0, config='hooks.puppet = { before = "true", workflows = ["rebot"] }')
+    assert "Did you mean reboot?" in " ".join(site.desk.preview(site.request("reboot wn001")).notes)
+
+
 def test_a_flock_lock_is_free_once_its_run_has_been_trimmed(new_site):
     site = new_site(config='pools = { main.flocks_with = ["far"], far.collector = "cm.sim.test" }', workers=0)
     site.ledger.redis.set(key("flock", "far", "main"), "9999")
