@@ -85,8 +85,5 @@ def explain(error: msgspec.ValidationError, text: str) -> str:
         problem = f"there is no such key.{suggestion(unknown[1], known)}"
     key_line = re.compile(rf"^[^#]*\b{re.escape(keys[-1])}\b *[=.\]]" if keys else "$.")
     lines = [number for number, line in enumerate(text.splitlines(), 1) if key_line.search(line)]
-    return (
-        (f", line {lines[0]}" if len(lines) == 1 else "")
-        + f": {'.'.join(keys)}" * bool(keys)
-        + f": {problem}"
-    )
+    line = f", line {lines[0]}" if len(lines) == 1 else ""
+    return f"{line}: {'.'.join(keys)}: {problem}" if keys else f": {problem}"

@@ -114,7 +114,7 @@ def clock(moment: float) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" + "s" * (number != 1)
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def some(things: Iterable[str], most: int = 5) -> str:

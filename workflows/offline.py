@@ -29,7 +29,7 @@ def offline(
     if until is not None and until <= time.time():
         raise Refused(f"--until {until} has passed.")
     held = Held(until and float(until), allow_preemptable)
-    plan.each("Take offline", hosts, held, *[Drained()] * wait)
+    plan.each("Take offline", hosts, *([held, Drained()] if wait else [held]))
 
 
 @workflow("none", asks_first=False, own_holds=True)

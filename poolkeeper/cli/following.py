@@ -31,7 +31,7 @@ def acknowledge(run: Run, as_json: bool) -> None:
         print_json(views.run_summary(run))
         return
     state = "being updated" if run.state == "failed" and run.orders else state_of(run)
-    say(f"Run {run.id} is {state}." + f" To follow it: poolkeeper watch {run.id}" * (not run.settled))
+    say(f"Run {run.id} is {state}." + ("" if run.settled else f" To follow it: poolkeeper watch {run.id}"))
 
 
 def report(ledger: Ledger, run: Run, as_json: bool, *details: str) -> None:
@@ -94,7 +94,7 @@ def obstacle(ledger: Ledger) -> str:
 
 def event_line(event: Event) -> str:
     hosts = f"{folded(event.hosts)}: " if event.hosts else ""
-    failed = "FAILED: " * (event.kind == "host-failed")
+    failed = "FAILED: " if event.kind == "host-failed" else ""
     return f"{time.strftime('%H:%M:%S', time.localtime(event.time))} {hosts}{failed}{event.text}"
 
 

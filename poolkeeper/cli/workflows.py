@@ -89,7 +89,8 @@ def print_plan(request: Request, plan: views.PlanView, err: bool) -> None:
 
 
 def stage_line(stage: views.StageView) -> str:
-    return stage.title + f": {stage.hosts}" * bool(stage.hosts) + f" ({stage.limit})" * bool(stage.limit)
+    line = f"{stage.title}: {stage.hosts}" if stage.hosts else stage.title
+    return f"{line} ({stage.limit})" if stage.limit else line
 
 
 def confirm() -> None:

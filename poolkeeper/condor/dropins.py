@@ -56,7 +56,9 @@ class Gate(Struct, frozen=True):
             "START_LOCAL_UNIVERSE = False",
             "START_SCHEDULER_UNIVERSE = False",
         ]
-        return "\n".join(lines + ["START_VANILLA_UNIVERSE = False"] * self.stops_queue)
+        if self.stops_queue:
+            lines.append("START_VANILLA_UNIVERSE = False")
+        return "\n".join(lines)
 
 
 class Swap(Struct, frozen=True):

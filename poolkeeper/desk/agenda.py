@@ -79,7 +79,7 @@ def describe(config: Config, opening: windows.Opening, pool: str | None) -> Open
 
 def rows(listed: list[OpeningView]) -> list[tuple[str, ...]]:
     def what(each: OpeningView) -> str:
-        frozen = f" (frozen by {', '.join(each.frozen_by)})" * bool(each.frozen_by)
+        frozen = f" (frozen by {', '.join(each.frozen_by)})" if each.frozen_by else ""
         return "freeze" if each.freeze else (each.run or "open to requests") + frozen
 
     return [

@@ -53,7 +53,7 @@ def title(request: Request) -> str:
 
 def words_for(option: Option, value: Any) -> list[str]:
     if value is None or isinstance(value, bool):
-        return [option.flag] * bool(value)
+        return [option.flag] if value else []
     if option.type == FileText:
         return [option.flag, "FILE"]
     values = map(str, value if isinstance(value, list) else [value])

@@ -46,7 +46,7 @@ class Diagnosis(Struct):
     def rows(self) -> list[tuple[str, str]]:
         rows = list[tuple[str, str]]()
         for each in self.findings:
-            hosts = f"{folded(each.hosts)}: " * bool(each.hosts)
+            hosts = f"{folded(each.hosts)}: " if each.hosts else ""
             rows += [(each.level, hosts + each.text), ("  fix", each.fix)]
         return rows
 

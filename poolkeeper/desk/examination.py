@@ -23,7 +23,7 @@ from poolkeeper.values import span
 Level = Literal["problem", "warning"]
 MOST_SKEW = 30
 WATCHED = rf"{POLICY}|HOST(ALLOW|DENY)|^START_DAEMONS$"
-DROPIN = re.compile(r"zz-poolkeeper-[0-9a-f]+-(?P<kind>[a-z]+)-(?P<host>.+)\.config")
+DROPIN = re.compile(r"zz-poolkeeper-(?P<site>[0-9a-f]+)-(?P<kind>[a-z]+)-(?P<host>.+)\.config")
 
 
 class Finding(Struct):
@@ -111,12 +111,21 @@ def leftover_files(host: Host) -> Iterator[Finding]:
             text = f"It has a hold, {reason[1][:600] if reason else 'with no reason'}, {unknown}: {path}"
             daemons = (role.lower() for role in host.machine.roles if role in ("STARTD", "SCHEDD"))
             fix = remove + "".join(f"; condor_reconfig -daemon {daemon}" for daemon in daemons)
+            if is_drained_by(host, found["site"]):
+                fix += f"; condor_drain -cancel {host.name}"
         elif found["kind"] != "swap":
             text, fix = f"It has a {found['kind']} setting, {unknown}: {path}", remove
         else:
             text = f"It has the swap setting that holds daemons off, {unknown}: {path}"
             fix = f"{remove}. Then run: poolkeeper start"
         yield Finding("problem", "leftover", text, fix)
+
+
+def is_drained_by(host: Host, site: str) -> bool:
+    try:
+        return any(host.condor.startd(each.address, site).drain for each in host.running("STARTD").values())
+    except Trouble:
+        return False
 
 
 def gate_findings(host: Host) -> Iterator[Finding]:

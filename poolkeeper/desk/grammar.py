@@ -32,7 +32,7 @@ def parameters(workflow: Workflow, local_files: bool) -> list[click.Parameter]:
     offered = [
         parameter(option) for option in workflow.options.values() if local_files or option.type != FileText
     ]
-    return offered + [HOSTS_FILE] * (local_files and "constraint" in workflow.options)
+    return [*offered, HOSTS_FILE] if local_files and "constraint" in workflow.options else offered
 
 
 def parameter(option: Option) -> click.Parameter:

@@ -50,7 +50,7 @@ class SettingView(Struct):
             return f"{self.live or '(not set)'}, says the daemon" if self.live is not None else "not known"
         stale = self.live is not None and not same(self.live, self.value)
         text = f"{self.value}  ({self.source})" if self.source else "(not set)"
-        return text + f"; the daemon still runs with {self.live or 'none'}" * stale
+        return f"{text}; the daemon still runs with {self.live or 'none'}" if stale else text
 
 
 class Inspection(Struct, kw_only=True):
@@ -70,7 +70,7 @@ class Inspection(Struct, kw_only=True):
     problems: list[str] = []
 
     def rows(self) -> list[tuple[str, str]]:
-        newer = f"; {self.installed} is installed" * (self.installed not in ("", self.version))
+        newer = "" if self.installed in ("", self.version) else f"; {self.installed} is installed"
         rows = [("host", self.name), ("state", self.state)]
         rows += [("hold", f"{hold.reason} ({hold.owner})") for hold in self.holds]
         rows += [("version", (self.version or "not known") + newer), ("platform", self.platform)]
@@ -167,7 +167,8 @@ def describe(
     if disk:
         found.installed, found.platform = short_build(disk.build), disk.platform
         found.config_files = disk.sources
-        found.problems += [f"Its config does not parse: {disk.error}"] * bool(disk.error)
+        if disk.error:
+            found.problems.append(f"Its config does not parse: {disk.error}")
         on_disk = None if disk.error else next(iter(disk.by_daemon.values()))
     values = live | {name: setting.value for name, setting in (on_disk or {}).items()}
     found.folders = {label: values[name] for label, name in FOLDERS.items() if name in values}

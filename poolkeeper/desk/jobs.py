@@ -76,7 +76,8 @@ def why(pool: Pool, job: str) -> Explanation:
     for queue in (queue for queue in found if queue.jobs):
         first = min(queue.jobs, key=lambda each: each.state == "running")
         if first.state != "idle":
-            age, reasons = span(time.time() - first.since), [first.hold_reason] * (first.state == "held")
+            age = span(time.time() - first.since)
+            reasons = [first.hold_reason] if first.state == "held" else []
             return Explanation(view(first), [f"It has been {first.state} for {age}.", *reasons])
         return Explanation(
             view(first), list(obstacles(pool, first, queue.schedd.machine, queue.schedd.address))

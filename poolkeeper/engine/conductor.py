@@ -41,7 +41,7 @@ def ahead_of(progress: Progress, others: Iterable[Progress]) -> Run | None:
 
 
 def behind(ahead: Run) -> str:
-    stopped = ", which has stopped and waits for retry, skip or cancel" * (ahead.state == "failed")
+    stopped = ", which has stopped and waits for retry, skip or cancel" if ahead.state == "failed" else ""
     return f"waiting behind run {ahead.id}, {ahead.title}{stopped}"
 
 

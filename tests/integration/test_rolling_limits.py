@@ -180,6 +180,15 @@ def test_a_login_that_is_refused_early_in_a_boot_is_waited_out(site, monkeypatch
     assert site.run("reboot wn001").state == "succeeded" and not refusals
 
 
+def test_a_rebooted_host_that_never_advertises_is_closed_again(new_site):
+    site = new_site(config='timeouts.start = "1s"')
+    site.pool.when("rebooted", lambda: setattr(site.pool, "collector_answers", False))
+    run = site.run("reboot wn001 wn002 --max-out 1")
+
+    assert "Left offline: wn001" in run.status and site.pool.hosts_that("rebooted") == ["wn001"]
+    until(lambda: closed(site) == ["wn001"], 60, "the gate")
+
+
 def test_the_site_can_hold_a_run_back(site):
     (alerts := site.folder / "alerts").touch()
     site.configure(f'rolling.hold_back = "test ! -e {alerts}"')
