@@ -1,7 +1,7 @@
 """Takes each delivery once, finds who sent it, and answers before the platform gives up."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import structlog
 from redis import RedisError
@@ -16,6 +16,7 @@ from poolkeeper.engine.ledger import key
 from poolkeeper.errors import Forbidden, Trouble
 
 PATIENCE = 1.5  # Of the platforms' three seconds.
+CLERKS = 200  # So many that reads which wait on a silent pool cannot hold up a cancel.
 TRIES, LONGEST_PAUSE = 3, 30
 REMEMBERED = 40 * 86400
 
@@ -25,12 +26,16 @@ log = structlog.get_logger()
 class Reception:
     def __init__(self, desks: Desks) -> None:
         self.desks = desks
-        self.clerks = ThreadPoolExecutor(16, "chat")
+        self.clerks = ThreadPoolExecutor(CLERKS, "chat")
+        self.in_hand: set[Future[Message | None]] = set()
 
     def take(self, platform: Platform, delivery: Delivery, patience: float = PATIENCE) -> Message | None:
         """The answer, or a word that it will follow by the reply URL. None for a repeated delivery."""
         answering = self.clerks.submit(self.answer, delivery)
-        if patience and wait([answering], patience).done:
+        self.in_hand.add(answering)
+        answering.add_done_callback(self.in_hand.discard)
+        # The more threads are at work, the longer the acknowledgement takes to get out.
+        if patience and wait([answering], patience / max(1, len(self.in_hand))).done:
             return answering.result()
         answering.add_done_callback(
             lambda answered: self.clerks.submit(follow_up, platform, delivery.place, answered.result())

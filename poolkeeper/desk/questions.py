@@ -12,6 +12,7 @@ from msgspec import Raw, Struct
 from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.pool import Pool
 from poolkeeper.errors import Refused, Trouble
+from poolkeeper.values import span
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -54,8 +55,8 @@ def ask_worker(
             value: T = msgspec.json.decode(answer.value, type=get_type_hints(function)["return"])
             return value
         if not workers:
-            break
-    raise Refused(f"No worker for pool {ledger.pool} answered. Is one running?")
+            raise Refused(f"No worker for pool {ledger.pool} answered. Is one running?")
+    raise Refused(f"Pool {ledger.pool} gave no answer in {span(PATIENCE)}. Ask about fewer hosts.")
 
 
 def answer(pool: Pool, text: str) -> None:
