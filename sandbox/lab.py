@@ -159,6 +159,11 @@ class Lab:
     def new_build(self) -> str:
         return (self.folder / "image/opt/debs/new.version").read_text().strip()
 
+    @property
+    def major(self) -> int:
+        """The major version that hosts boot on."""
+        return int(self.old_build.split()[1].partition(".")[0])
+
     def slots(self, host: str | None = None, collector: str = "cm") -> list[dict[str, Any]]:
         """Slot ads as a collector has them, about a second behind the hosts."""
         only = f"-constraint 'Machine == \"{self.fqdn(host)}\"'" if host else ""

@@ -31,7 +31,7 @@ class Prospect(Struct, frozen=True):
     """How one host stands towards an idle job, on the best of its slots. Sorts the worst first."""
 
     suits: bool  # The job's requirements would be met if the host were empty.
-    willing: bool  # Its START lets the job in.
+    willing: bool  # Its policy lets the job in.
     free: bool  # It has the room now.
 
 

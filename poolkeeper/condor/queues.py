@@ -97,11 +97,17 @@ def analyse(collectors: list[str], schedd: str, job_id: str) -> Analysis:
         free = value(slot, "State", "") in FREE_STATES and holds("WithinResourceLimits =!= false", slot, job)
         for resource in ("Cpus", "Memory", "Disk", "GPUs"):
             slot[resource] = int(value(slot, f"TotalSlot{resource}", value(slot, resource, 0)))
-        prospect = Prospect(holds("Requirements", job, slot), holds("Start", slot, job), free)
+        prospect = Prospect(holds("Requirements", job, slot), is_willing(slot, job), free)
         machine = value(slot, "Machine", "").lower()
         hosts[machine] = max(prospect, hosts.get(machine, prospect), key=astuple)
         unmet = {term: tree for term, tree in unmet.items() if tree.eval(job, slot) is not True}
     return Analysis(hosts, [with_values(term, job) for term in unmet], value(job, "LastRejMatchReason", ""))
+
+
+def is_willing(slot: Any, job: Any) -> bool:
+    """Not START alone: HTCondor 25 lets a site add other terms to a slot's requirements."""
+    policy = terms(str(slot.get("Requirements", "Start")))
+    return all(holds(term, slot, job) for term in policy if "WithinResourceLimits" not in term)
 
 
 def holds(expression: str, own: Any, other: Any) -> bool:

@@ -66,6 +66,8 @@ def misnamed_daemons(knobs: dict[str, Knob]) -> Iterator[str]:
                 f"its {kind.lower()} {name}, at {knobs[name].source}, needs {kind} in its name "
                 f"for poolkeeper to see its jobs. Call it {kind}_{name}"
             )
+        elif kind == "SCHEDD" and kind not in listed:
+            yield f"it runs {name} and no SCHEDD, so it is not known as an access point. Call one SCHEDD"
 
 
 class LeftOut(Step, frozen=True):

@@ -3,6 +3,7 @@
 from sandbox import Host, jobs, until
 from tests.acceptance.judging import detached, is_closed, state_of, wait_for_text
 
+LOCAL = "/etc/condor/condor_config.local"
 STATIC_SLOTS = "use FEATURE : StaticSlots"
 BULK = "/var/log/condor/.bulk_classad"
 SECOND_SCHEDD = f"""
@@ -36,11 +37,12 @@ def test_static_slots_and_a_second_schedd_lose_no_job(new_lab, keeper):
     k("reconfig", "all", "--set", "COLOUR=red")
     assert lab.on("ap", f"condor_config_val -name {bulk} -schedd COLOUR") == "red"
 
-    lab.write(
-        "wn001", "/etc/condor/condor_config.local", "GPU = $(STARTD)\nDAEMON_LIST = MASTER STARTD GPU\n"
-    )
-    assert "Call it STARTD_GPU" in k("upgrade", "--yes", status=1).stdout
-    lab.on("wn001", "rm /etc/condor/condor_config.local")
+    lab.write("wn001", LOCAL, "GPU = $(STARTD)\nDAEMON_LIST = MASTER STARTD GPU\n")
+    lab.write("ap", LOCAL, "DAEMON_LIST = MASTER SCHEDD_BULK\n")
+    refusal = k("upgrade", "--yes", status=1).stdout
+    assert "Call it STARTD_GPU" in refusal and "Call one SCHEDD" in refusal
+    for host in ("wn001", "ap"):
+        lab.on(host, f"rm {LOCAL}")
     k("cancel", "3")
 
     run = detached(k, "upgrade")
