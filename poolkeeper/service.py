@@ -117,7 +117,11 @@ class Service:
         """Where the config does not say which pool is meant, CONDOR_CONFIG does."""
         settings, theirs = self.config.pools.get(pool), self.noted("condor-config")
         is_named = settings and (settings.collector or settings.condor_config)
-        if not is_named and theirs != os.environ.get("CONDOR_CONFIG", ""):
+        if (
+            not is_named
+            and (self.folder / "condor-config").exists()
+            and theirs != os.environ.get("CONDOR_CONFIG", "")
+        ):
             raise Refused(
                 f"The private worker was started with another CONDOR_CONFIG ({theirs or 'none'}), so it may "
                 "serve another pool. Name each pool's collector under [pools] in the config."

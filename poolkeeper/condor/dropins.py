@@ -27,10 +27,6 @@ class Gate(Struct, frozen=True):
         return stamp_of(self)
 
     @property
-    def shut(self) -> bool:
-        return not (self.fits_until or self.preemptable_attribute)
-
-    @property
     def admits(self) -> str:
         # Undefined, not false, without a job: a startd drops idle claims when START is false by itself.
         limit, ways = f"TARGET.{self.limit_attribute}", []

@@ -114,7 +114,7 @@ class Attempt:
         if getattr(type(self.step), hook) is not getattr(Step, hook):
             self.amend_with(hosts, getattr(self.step, hook))
 
-    def amend_with(self, hosts: list[Host], amendment: Callable[[Marks, Host], None]) -> None:
+    def amend_with(self, hosts: list[Host], amendment: Callable[[Marks, Host], object]) -> None:
         named, run = {host.name: host for host in hosts if host.name != POOL}, self.run_record
 
         def amend_one(name: str, marks: Marks) -> None:
@@ -130,6 +130,9 @@ class Attempt:
         """`staying` are laggards, which keep the ticket."""
         now, ticket = time.time(), self.ticket
         self.amend([host for host, result in results.items() if isinstance(result, Done)], "after")
+        # A lane that starts over may have jobs again, which a reconfig under that setting would evict.
+        if again := [host for host, result in results.items() if isinstance(result, Again)]:
+            self.amend_with(again, lambda marks, host: marks.release_swap(ticket.run))
         news: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         for host, result in results.items():
             for item in [*self.settle(host, result, now), *(("remark", text) for text in host.remarks)]:

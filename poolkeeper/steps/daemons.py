@@ -53,8 +53,6 @@ class Off(Step, frozen=True):
 class HeldOff(Step, frozen=True):
     """The daemons stay off if the master restarts."""
 
-    disrupts: ClassVar[bool] = True  # From here on, anyone's reconfig would stop them.
-
     def before(self, marks: Marks, host: Host) -> None:
         marks.swap = Swap(host.run.id, host.machine.shared_port)
         host.notes["swapped"] = True
@@ -64,6 +62,15 @@ class HeldOff(Step, frozen=True):
 
     def apply(self, host: Host) -> None:
         host.put_dropins()
+
+
+class HeldOffAhead(HeldOff, frozen=True):
+    """The daemons will stay off when the master restarts.
+
+    It goes before `Off`, so that a failure leaves a schedd on. No pause may come between the two.
+    """
+
+    disrupts: ClassVar[bool] = True
 
 
 class Restarted(Step, frozen=True):

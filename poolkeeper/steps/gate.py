@@ -73,9 +73,9 @@ def behind(host: Host, running: dict[str, Daemon]) -> dict[str, Startd | None]:
 
 def update_startd(host: Host, address: str, startd: Startd) -> None:
     gate = host.marks.gate(host.config.jobs)
-    # A reconfig costs a startd as much as a start does. An empty one that a run shuts can do without.
-    for_runs = host.by_ssh and all(hold.run for hold in host.marks.holds)
-    if gate and gate.shut and for_runs and not (startd.in_force or startd.claimed):
+    # A reconfig costs a startd as much as a start does. An empty one that is about to stop can do without.
+    # Anyone's `condor_drain -cancel` would open it, so this is only for where the queues are stopped too.
+    if gate and gate.stops_queue and host.by_ssh and not (startd.in_force or startd.claimed):
         reason = f"{printable(gate.reason)} [{stamp_name(host.site)} {gate.stamp}]"
         if host.condor.drain_if_empty(address, reason):
             return
@@ -145,7 +145,6 @@ class Closed(Gated, frozen=True):
     stops_queue: bool = False
 
     def before(self, marks: Marks, host: Host) -> None:
-        marks.release_swap(host.run.id)  # A lane that starts over may have jobs to wait for.
         fits_until = host.lane.fits_until if self.backfill else 0
         marks.hold(
             host.run_hold(fits_until=fits_until, preemptable=self.preemptable, stops_queue=self.stops_queue)

@@ -9,6 +9,13 @@ from poolkeeper.engine.step import Done, Verdict, Waiting
 from poolkeeper.errors import Unreachable
 from poolkeeper.steps.commands import Once, failed, marker
 
+BLIP = 5
+
+
+def may_be_a_blip(host: Host) -> bool:
+    since = host.lane.faulting_since
+    return not since or time.time() - since < min(BLIP, host.config.timeouts.unreachable / 2)
+
 
 class Hooked(Once, frozen=True):
     """The site's command for before or after a run has run.
@@ -30,7 +37,7 @@ class Hooked(Once, frozen=True):
         return getattr(host.config.hooks.get(self.hook), self.when, None)
 
     def check(self, host: Host) -> Verdict:
-        was_hooked, host.notes[HOOKED] = host.notes.get(HOOKED), True
+        host.notes[HOOKED] = True
         if not self.command(host):
             return Done()
         if host.where is None and host.notes.get(self.place_note(host), here := self.place(host)) != here:
@@ -38,7 +45,7 @@ class Hooked(Once, frozen=True):
         try:
             return super().check(host)
         except Unreachable:
-            if was_hooked or not self.if_reachable:
+            if host.notes.get("hook begun") or not self.if_reachable or may_be_a_blip(host):
                 raise
         del host.notes[HOOKED]
         host.remark(f"Hook {self.hook} did not run, since ssh does not reach it.")
@@ -64,6 +71,7 @@ class Hooked(Once, frozen=True):
     def apply(self, host: Host) -> None:
         if host.where is None:
             host.notes[self.place_note(host)] = self.place(host)
+        host.notes["hook begun"] = True
         host.save_notes()
         context = f"POOLKEEPER_RUN={host.run.id} POOLKEEPER_WORKFLOW={host.run.request.workflow}"
         self.start(host, f"export {context} POOLKEEPER_POOL={host.pool.name}\n{self.command(host)}")

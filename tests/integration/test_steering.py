@@ -233,14 +233,45 @@ def test_hooks_run_before_and_after_even_on_cancel(site, cancelled):
 
 
 def test_a_hook_does_not_keep_a_dead_host_from_being_held_or_forgotten(new_site):
-    site = new_site(config='hooks.puppet = { on = "hosts", before = "disable", after = "enable" }')
+    site = new_site(
+        config="""
+        hooks.note = { on = "hosts", after = "note" }
+        hooks.puppet = { on = "hosts", before = "disable", after = "enable" }
+        """
+    )
+    site.pool["wn002"].ssh_works = False
+    site.pool.later(0.3, lambda: setattr(site.pool["wn002"], "ssh_works", True))
     site.direct.inventory()
     site.pool["wn001"].power_off()
     site.run("offline wn001 wn002 --reason disk")
     assert site.ledger.marks()["wn001.sim.test"].holds
-    assert site.pool.hosts_that("ran") == ["wn002", "wn002"]
+    assert site.pool.hosts_that("ran") == ["wn002"] * 3
 
     assert site.run("remove-host wn001 --gone").state == "succeeded"
+
+
+def test_a_cancelled_upgrade_turns_on_a_host_whose_setting_could_not_be_written(site):
+    site.pool.when("off", lambda: setattr(site.pool["wn001"], "ssh_works", False), "cm")
+    run = site.run("upgrade")
+    site.pool["wn001"].ssh_works = True
+    site.command("cancel", run.id)
+
+    assert site.settled(run.id).state == "cancelled" and not site.pool.hosts_that("ran")
+    until(lambda: all_as_found(site), 60, "the pool to be as it was")
+
+
+def test_a_lane_that_starts_over_in_a_pause_leaves_no_setting_that_would_evict(new_site):
+    site = new_site(config='commands.install = "install --restart"')
+    host = site.pool["wn001"]
+    host.seconds["install --restart"] = 5
+    run = site.submit("rolling-upgrade wn001")
+    until(lambda: site.pool.hosts_that("ran"), 60, "the install")
+    site.command("pause", run)
+    site.run("online wn001 --force")
+    site.await_status(run, "^paused$")
+
+    assert "started-over" in [event.kind for event in site.ledger.events()]
+    until(lambda: not host.has_settings, 60, "the setting to go")
 
 
 def test_the_plan_points_out_a_hook_for_a_misspelt_workflow(new_site):
