@@ -1,4 +1,4 @@
-"""Finding and reading the config file. Its shape is in `sections`, whose names are offered here too."""
+"""Finding and reading the config file. Its shape is in `sections`."""
 
 import os
 import re
@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 
 from poolkeeper.errors import Refused, suggestion
-from poolkeeper.sections import *  # noqa: F403
 from poolkeeper.sections import Config
 from poolkeeper.values import convert, read_text
 

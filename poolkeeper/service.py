@@ -16,8 +16,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from poolkeeper.config import Config, ConfigFile
+from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Refused
+from poolkeeper.sections import Config
 from poolkeeper.values import read_text
 
 LONGEST_SOCKET_PATH = 107

@@ -9,7 +9,6 @@ import msgspec
 from msgspec import Struct
 
 from poolkeeper import windows
-from poolkeeper.config import Window
 from poolkeeper.desk import agenda
 from poolkeeper.desk.desk import Desk
 from poolkeeper.desk.planning import write_plan
@@ -17,6 +16,7 @@ from poolkeeper.engine.ledger import key
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Run
 from poolkeeper.errors import NotFound, Trouble
+from poolkeeper.sections import Window
 from poolkeeper.values import clock
 
 TICK = 1.0

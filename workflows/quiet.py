@@ -1,7 +1,7 @@
 import re
 from collections import defaultdict
 
-from poolkeeper import config
+from poolkeeper import sections
 from poolkeeper.condor.dropins import Quiet, QuietHours
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import workflow
@@ -56,7 +56,7 @@ def rules_by_host(plan: Planner) -> dict[str, Quiet]:
     rules: dict[str, Quiet] = {}
     for name, rule in plan.config.quiet.items():
         hours = hours_of(name, rule)
-        for host in plan.own_hosts(config.listed(rule.hosts)):
+        for host in plan.own_hosts(sections.listed(rule.hosts)):
             if hours is None and host.vital:
                 raise Refused(f"[quiet.{name}] would turn off {host.name}, which the pool needs.")
             earlier = rules.get(host.name, Quiet())
@@ -66,7 +66,7 @@ def rules_by_host(plan: Planner) -> dict[str, Quiet]:
     return rules
 
 
-def hours_of(name: str, rule: config.Quiet) -> QuietHours | None:
+def hours_of(name: str, rule: sections.Quiet) -> QuietHours | None:
     if rule.from_ is None and rule.to is None:
         return None
     start, end = (seconds_after_midnight(name, time) for time in (rule.from_, rule.to))

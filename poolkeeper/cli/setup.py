@@ -9,10 +9,11 @@ from poolkeeper.cli.output import say
 from poolkeeper.cli.session import Session, pass_session
 from poolkeeper.condor.children import Children
 from poolkeeper.condor.facts import Ad
-from poolkeeper.config import Timeouts, find, users_file
+from poolkeeper.config import find, users_file
 from poolkeeper.errors import Fault, Refused
 from poolkeeper.hosts.machine import HOST_NAME
 from poolkeeper.hosts.selection import folded
+from poolkeeper.sections import Timeouts
 from poolkeeper.values import counted, printable
 
 APT = "apt-get update && DEBIAN_FRONTEND=noninteractive apt-get -y install condor"

@@ -9,13 +9,14 @@ import click
 from poolkeeper.cli.following import acknowledge, follow
 from poolkeeper.cli.output import print_json, print_table, say
 from poolkeeper.cli.session import Session
-from poolkeeper.config import Config, ConfigFile
+from poolkeeper.config import ConfigFile
 from poolkeeper.desk import catalogue, grammar, views
 from poolkeeper.desk.desk import make_request, title
 from poolkeeper.desk.rights import Caller
 from poolkeeper.engine.records import Request
 from poolkeeper.engine.workflow import WORKFLOWS
 from poolkeeper.errors import Refused
+from poolkeeper.sections import Config
 
 FLAGS = [
     click.Option(["--dry-run"], is_flag=True, help="Show the plan, and change nothing."),

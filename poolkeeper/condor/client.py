@@ -5,8 +5,9 @@ from typing import Any
 
 from poolkeeper.condor.children import Children
 from poolkeeper.condor.facts import Ad, Command, Daemon, Job, Load, Startd
-from poolkeeper.config import ConfigFile, PoolConfig, listed
+from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Fault
+from poolkeeper.sections import PoolConfig, listed
 
 
 class Condor:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from poolkeeper import windows
-from poolkeeper.config import Config, Window
 from poolkeeper.desk import grammar
 from poolkeeper.desk.desk import make_request
 from poolkeeper.desk.rights import Caller
 from poolkeeper.engine.records import Request
 from poolkeeper.errors import Refused
+from poolkeeper.sections import Config, Window
 from poolkeeper.values import Time, clock
 from poolkeeper.windows.schedule import YEAR
 

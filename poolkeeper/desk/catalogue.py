@@ -10,10 +10,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from poolkeeper.config import Config, refuse_if_others_can_write
+from poolkeeper.config import refuse_if_others_can_write
 from poolkeeper.engine.step import STEPS
 from poolkeeper.engine.workflow import REQUIRED, WORKFLOWS
 from poolkeeper.errors import Refused
+from poolkeeper.sections import Config
 
 QUESTIONS = ["planning", "status", "inspection", "doctor", "jobs"]
 ENTRY_POINTS = "poolkeeper.workflows"

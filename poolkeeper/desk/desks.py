@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from functools import cache
 
-from poolkeeper.config import Config, ConfigFile
+from poolkeeper.config import ConfigFile
 from poolkeeper.desk.desk import Desk
 from poolkeeper.engine.ledger import Ledger
+from poolkeeper.sections import Config
 
 
 class Desks:

@@ -8,13 +8,13 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from poolkeeper.config import Config, Role, listed
 from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.records import Request, Run
 from poolkeeper.engine.workflow import FileText, Workflow
 from poolkeeper.errors import Forbidden, Refused
 from poolkeeper.hosts.selection import expand, members, words
+from poolkeeper.sections import Config, Role, listed
 
 
 class Caller(Struct, frozen=True):

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from poolkeeper.condor.dropins import Dropins, ExecuteOnly, Gate, Quiet, Swap
-from poolkeeper.config import Jobs
+from poolkeeper.sections import Jobs
 
 
 class Hold(Struct, frozen=True, omit_defaults=True):

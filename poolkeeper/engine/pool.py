@@ -12,12 +12,13 @@ from msgspec.structs import replace
 
 from poolkeeper.condor.client import Condor
 from poolkeeper.condor.facts import Job
-from poolkeeper.config import Config, ConfigFile, PoolConfig, listed
+from poolkeeper.config import ConfigFile
 from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.errors import Fault, Refused, Trouble
 from poolkeeper.hosts import addresses, selection
 from poolkeeper.hosts.machine import ADDRESS, Machine, in_domains
 from poolkeeper.hosts.shell import Shell
+from poolkeeper.sections import Config, PoolConfig, listed
 from poolkeeper.values import printable, read_text, some
 
 T = TypeVar("T")

@@ -3,10 +3,10 @@
 from msgspec import Struct
 
 from poolkeeper import windows
-from poolkeeper.config import Config, Window
 from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.records import Run
 from poolkeeper.errors import Refused
+from poolkeeper.sections import Config, Window
 from poolkeeper.values import clock
 
 MOST_OBSTACLES = 50

@@ -4,7 +4,6 @@ read -r boot_id </proc/sys/kernel/random/boot_id
 
 # survey DROPIN_FOLDER KNOB_PATTERN: facts, one a line, then those knobs and the ones that files set.
 survey() {
-  echo "boot_id $boot_id"
   echo "clock $(date +%s)"
   condor_version 2>&1 | sed -n '1s/^/build /p'
   for file in "$1"/zz-poolkeeper-*; do [ ! -e "$file" ] || echo "dropin $file"; done

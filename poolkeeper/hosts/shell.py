@@ -29,7 +29,6 @@ LASTING = re.compile("Permission denied|Host key verification failed|Bad configu
 class Survey(Struct, frozen=True):
     """A host's disk, as opposed to its running daemons."""
 
-    boot_id: str
     clock: float
     build: str
     config_error: str = ""
@@ -172,7 +171,6 @@ def parse_reply(reply: str) -> tuple[defaultdict[str, list[str]], str]:
 def parse_survey(reply: str) -> Survey:
     facts, text = parse_reply(reply)
     return Survey(
-        boot_id=facts["boot_id"][0],
         clock=float(facts["clock"][0]),
         build="".join(facts["build"]),
         config_error=printable(text.strip()[-400:]) if facts["broken"] else "",

@@ -3,13 +3,13 @@
 import re
 from contextlib import suppress
 
-from poolkeeper.config import listed
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.step import Done, Step, Verdict, Waiting
 from poolkeeper.errors import Fault, NotFound, Refused, suggestion
+from poolkeeper.sections import listed
 
 
 def flock_covered(plan: Planner) -> list[Step]:

@@ -66,7 +66,7 @@ class AsOnDisk(Host):
     def __init__(self, host: Host, disk: Disk, daemon: str | None = None) -> None:
         super().__init__(host.batch, host.lane, host.machine, host.marks, host.applied)
         knobs = disk.by_daemon.get(daemon or main_daemon(disk.by_daemon), {})
-        self._survey = Survey("", disk.clock, disk.build, disk.error, knobs)
+        self._survey = Survey(disk.clock, disk.build, disk.error, knobs)
 
 
 def require_harmless(host: Host, disk: Disk, running: dict[str, Daemon]) -> None:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Response
 from msgspec import Struct
 
-from poolkeeper.config import Role
 from poolkeeper.desk import views
 from poolkeeper.engine.workflow import WORKFLOWS
+from poolkeeper.sections import Role
 from poolkeeper.web.answers import answer
 from poolkeeper.web.openapi import arguments_schema, documented
 from poolkeeper.web.site import TheCaller, TheDesk, TheSite, signed_in

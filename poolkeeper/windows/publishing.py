@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from poolkeeper.config import Config
+from poolkeeper.sections import Config
 from poolkeeper.windows.schedule import YEAR, coming
 
 LOOKS_BACK = 7 * 86400

@@ -7,8 +7,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from poolkeeper.config import Config, Window
 from poolkeeper.errors import Refused, suggestion
+from poolkeeper.sections import Config, Window
 
 MOST_LISTED = 10_000
 HOUR = 3600

@@ -169,7 +169,7 @@ class Answers:
         gates = [gate_name(site) for site, files in host.dropins.items() if files.gate]
         knobs = {"START": Knob(" && ".join(["(True)", *gates]), "/etc/condor/config.d")}
         paths = [path for site in host.dropins for path in files_of(host, site)]
-        return Survey(host.boot_id, time.time(), host.installed, host.config_error, knobs, paths)
+        return Survey(time.time(), host.installed, host.config_error, knobs, paths)
 
     def put(self, name: str, site: str, dropins: Dropins) -> list[str]:
         host = self._login(name)

@@ -174,10 +174,11 @@ def test_rolling_work_leaves_no_trap_behind(new_lab, keeper):
     assert "schedd" in lab.daemons("ap") and job.finish().evictions == 0
 
     k("cancel", "3")
-    assert "not on 24" in k("rolling-upgrade", "wn001", "--to", "24", "--yes", status=1).stdout
+    later = str(lab.major + 1)
+    assert f"not on {later}" in k("rolling-upgrade", "wn001", "--to", later, "--yes", status=1).stdout
     # None of the real checks can fail on this build. Like this stand-in, they would exit 0 if one did.
     lab.write("wn001", "/usr/bin/condor_upgrade_check", "#!/bin/sh\necho Error: GSI is gone\n", 0o755)
     assert (
         "condor_upgrade_check objects"
-        in k("rolling-upgrade", "wn001", "--to", "24", "--yes", status=1).stdout
+        in k("rolling-upgrade", "wn001", "--to", later, "--yes", status=1).stdout
     )

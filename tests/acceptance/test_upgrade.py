@@ -177,9 +177,9 @@ def test_shared_binaries_are_installed_once_and_stay_off_waits_for_start(new_lab
     install = "hostname -s >>/shared/installs; until [ $(ls /shared/has-* | wc -l) = 3 ]; do sleep 0.2; done"
     k = keeper(lab, '[pools.main]\ninstall_once_on = "cm"\n', commands={"install": install})
     before = running_daemons(lab)
-    assert "skip a major version" in k("upgrade", "--to", "25", "--yes", status=2).stderr
+    assert "skip a major version" in k("upgrade", "--to", str(lab.major + 2), "--yes", status=2).stderr
 
-    k("upgrade", "--stay-off", "--to", "23.9", "--yes")
+    k("upgrade", "--stay-off", "--to", str(lab.major), "--yes")
 
     assert (lab.shared / "installs").read_text() == "cm\n"
     assert_upgraded(lab, {"cm": {"master", "collector"}, "ap": {"master"}, "wn001": {"master"}})

@@ -2,10 +2,10 @@
 
 import pytest
 
-from poolkeeper.config import Config, Window
 from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.records import Request, Run
 from poolkeeper.engine.timing import permit
+from poolkeeper.sections import Config, Window
 from poolkeeper.values import Duration
 from tests.calendars import write_spans
 

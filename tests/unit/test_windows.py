@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from poolkeeper import windows
-from poolkeeper.config import Config, Window, load
+from poolkeeper.config import load
 from poolkeeper.errors import Refused
+from poolkeeper.sections import Config, Window
 from poolkeeper.values import Duration
 from tests.calendars import calendar
 
