@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from msgspec import Struct
 from starlette.concurrency import run_in_threadpool
 
-from poolkeeper import config
+from poolkeeper import sections
 from poolkeeper.chat.messages import Message
 from poolkeeper.chat.platform import Delivery, Place, Platform, Undelivered, read_secret, send
 from poolkeeper.chat.reception import Reception
@@ -37,7 +37,7 @@ class Posted(Struct):
 class Mattermost(Platform):
     name = "mattermost"
 
-    def __init__(self, settings: config.Mattermost, public_url: str | None, reception: Reception) -> None:
+    def __init__(self, settings: sections.Mattermost, public_url: str | None, reception: Reception) -> None:
         self.reception, self.token = reception, read_secret(settings.token_file)
         self.bot_token = read_secret(settings.bot_token_file) if settings.bot_token_file else None
         self.posts = settings.url and f"{settings.url.rstrip('/')}/api/v4/posts"

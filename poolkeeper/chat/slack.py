@@ -17,7 +17,7 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.signature import SignatureVerifier
 from starlette.concurrency import run_in_threadpool
 
-from poolkeeper import config
+from poolkeeper import sections
 from poolkeeper.chat.messages import Message
 from poolkeeper.chat.platform import TIMEOUT, Delivery, Place, Platform, Undelivered, read_secret
 from poolkeeper.chat.reception import Reception
@@ -44,7 +44,7 @@ log = structlog.get_logger()
 class Slack(Platform):
     name = "slack"
 
-    def __init__(self, settings: config.Slack, reception: Reception) -> None:
+    def __init__(self, settings: sections.Slack, reception: Reception) -> None:
         self.reception, api = reception, settings.api_url.rstrip("/") + "/"
         self.bot = WebClient(read_secret(settings.bot_token_file), api, TIMEOUT, retry_handlers=[])
         self.app_token = settings.app_token_file and read_secret(settings.app_token_file)

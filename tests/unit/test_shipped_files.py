@@ -10,7 +10,7 @@ import click
 import msgspec
 import pytest
 
-from poolkeeper import config
+from poolkeeper import config, sections
 from poolkeeper.cli import poolkeeper
 from poolkeeper.desk import catalogue
 from poolkeeper.engine.workflow import WORKFLOWS
@@ -28,8 +28,8 @@ def keys_of(kind):
 
 def test_the_commented_config_loads_and_has_every_key():
     text = (ROOT / "config/poolkeeper.toml").read_text()
-    assert config.load(ROOT / "config/poolkeeper.toml").timeouts == config.Timeouts()
-    keys = set(keys_of(msgspec.inspect.type_info(config.Config)))
+    assert config.load(ROOT / "config/poolkeeper.toml").timeouts == sections.Timeouts()
+    keys = set(keys_of(msgspec.inspect.type_info(sections.Config)))
     assert not {key for key in keys if not re.search(rf"\b{key}\b( =|\]|\.)", text)}
 
 
@@ -40,7 +40,7 @@ def test_a_pages_configs_parse_and_its_links_lead_somewhere(page):
         groups = document.get("groups", {})
         groups |= {name: {"hosts": group} for name, group in groups.items() if not isinstance(group, dict)}
         if "project" not in document:
-            convert(document, config.Config)
+            convert(document, sections.Config)
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert not [link for link in links if not (page.parent / link).exists()]
 
@@ -69,7 +69,7 @@ def test_the_docs_name_every_option_and_no_other():
 
 
 def test_every_workflow_has_an_example():
-    catalogue.load_workflows(config.Config())
+    catalogue.load_workflows(sections.Config())
     typed = {command.split()[1] for page in PAGES.values() for command, _ in examples(page)}
     assert (
         not {name for name, each in WORKFLOWS.items() if "poolkeeper.workflows" in each.function.__module__}
