@@ -128,6 +128,11 @@ def version(build: str) -> str:
     return found[0] if found else ""
 
 
+def release(build: str) -> tuple[int, ...]:
+    """(23, 9, 6), for comparing."""
+    return tuple(map(int, re.findall(r"\d+", version(build))))
+
+
 @lru_cache
 def short_build(build: str) -> str:
     package = re.search(r"PackageID: (\S+)", build)

@@ -105,3 +105,9 @@ def test_slots_that_hold_no_job_are_not_waited_for(new_lab, keeper):
     k("watch", run, timeout=120)
 
     assert [(job.starts, job.evictions) for job in (first, second)] == [(1, 0)] * 2
+
+
+@pytest.mark.usefixtures("newest")
+def test_reschedule_says_that_a_new_schedd_ignores_it(new_lab, keeper):
+    k = keeper(new_lab(workers=1))
+    assert "a schedd ignores this" in k("reschedule").stdout
