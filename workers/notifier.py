@@ -101,7 +101,7 @@ class Notifier:
         hosts = defaultdict[str, list[str]](list)
         for wait in sorted(waits.keys() - self.ledger.redis.smembers(reported)) if waits else ():
             host, why = waits[wait]
-            hosts[why] += [host] * bool(host)
+            hosts[why] += [host] if host else []
             change.write("SADD", reported, wait)
             change.write("EXPIRE", reported, str(int(self.pool.config.keep_history)))
         for why, names in hosts.items():
@@ -129,7 +129,7 @@ def notice(ledger: Ledger, event: Event) -> str:
     text = f"{folded(event.hosts)}: {event.text}" if event.hosts else event.text
     if event.kind == "awaiting-approval":
         text = f"To approve it: poolkeeper approve {run.id}"
-    reason = f", for {run.request.reason}" * bool(run.request.reason)
+    reason = f", for {run.request.reason}" if run.request.reason else ""
     return f"Run {run.id} {HEADLINES[event.kind]}. {text} ({run.title}, by {run.request.by}{reason})"
 
 

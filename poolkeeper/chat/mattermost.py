@@ -89,7 +89,7 @@ class Mattermost(Platform):
 
     def text(self, message: Message) -> str:
         typed = " | ".join(button.command for button in message.buttons)
-        return as_code(message) + f"\nTo answer: `{typed}`" * bool(typed and not self.own_url)
+        return as_code(message) + (f"\nTo answer: `{typed}`" if typed and not self.own_url else "")
 
     def reply(self, message: Message, public: bool) -> dict[str, Any]:
         return {

@@ -54,8 +54,8 @@ def plan_lines(plan: Plan) -> list[str]:
     view = views.plan_view(plan)
     stages = (
         f"{number}. {stage.title}"
-        + f" ({stage.limit})" * bool(stage.limit)
-        + f": {stage.hosts}" * bool(stage.hosts)
+        + (f" ({stage.limit})" if stage.limit else "")
+        + (f": {stage.hosts}" if stage.hosts else "")
         for number, stage in enumerate(view.stages, 1)
     )
     return [f"The plan, for {counted(len(view.hosts), 'host')}:", *stages, *view.notes]
@@ -66,8 +66,8 @@ def about_run(ledger: Ledger, run: Run) -> Message:
     lines = [
         f"Run {run.id}, {run.title}: {run.state.replace('-', ' ')}",
         f"Pool {run.pool}, requested by {request.by}"
-        + f", approved by {run.approved_by}" * bool(run.approved_by)
-        + f": {request.reason}" * bool(request.reason),
+        + (f", approved by {run.approved_by}" if run.approved_by else "")
+        + (f": {request.reason}" if request.reason else ""),
         *filter(None, [run.status]),
     ]
     if run.started:

@@ -151,5 +151,6 @@ def content(message: Message) -> dict[str, Any]:
         }
         for label, command in message.buttons
     ]
-    blocks += [{"type": "actions", "elements": buttons}] * bool(buttons)
+    if buttons:
+        blocks.append({"type": "actions", "elements": buttons})
     return {"text": f"`{lines[0]}`", "blocks": blocks, "parse": "none"}

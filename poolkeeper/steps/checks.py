@@ -44,9 +44,8 @@ class Fit(Step, frozen=True):
 
     def problems(self, host: Host) -> Iterator[str]:
         if not host.by_ssh:
-            yield from ['this needs ssh, and the config has gate = "remote-config"'] * bool(
-                self.ssh or self.commands
-            )
+            if self.ssh or self.commands:
+                yield 'this needs ssh, and the config has gate = "remote-config"'
             return
         if problem := host.config_problem():
             yield problem

@@ -91,7 +91,7 @@ class Reconfigured(Editing, frozen=True):
                 raise
             host.notes.pop(rereading.TELLING, None)
             try:
-                outcome = ". The old file is back" * (bool(self.edit) and self.put_back(host))
+                outcome = ". The old file is back" if self.edit and self.put_back(host) else ""
             except Trouble as second:
                 outcome = f". The change to {self.path(host)} may still be in force: {second}"
             raise Failure(f"{trouble}{outcome}") from None

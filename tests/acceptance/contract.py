@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from poolkeeper.condor.client import Condor
-from poolkeeper.condor.dropins import Dropins, Gate, Swap, gate_name
+from poolkeeper.condor.dropins import Dropins, Gate, Swap, gate_name, stamp_name
 from poolkeeper.condor.expressions import requires
 from poolkeeper.condor.facts import Command
 from poolkeeper.config import ConfigFile
@@ -52,7 +52,9 @@ class Contract:
         self.a_master_tells_its_daemons_and_build()
         self.a_command_runs_once_for_its_key()
         self.a_gate_takes_effect_at_a_reconfig_and_spares_the_job()
+        self.a_busy_startd_refuses_our_drain()
         self.a_vacated_job_leaves()
+        self.an_empty_startd_takes_our_drain_until_it_is_cancelled()
         self.a_master_that_is_off_keeps_its_build_until_it_is_restarted()
         self.daemons_come_back_once_the_setting_is_gone()
 
@@ -77,6 +79,19 @@ class Contract:
         eventually("the gate", lambda: (startd := self.startd()).gated and startd.stamp == gate.stamp)
         eventually("the collector", lambda: self.condor.loads(SITE)[self.host.name].stamp == gate.stamp)
         assert len(self.startd().claimed) == 1
+
+    def drain(self):
+        return self.condor.drain_if_empty(self.running()["STARTD"].address, f"why [{stamp_name(SITE)} 1a]")
+
+    def a_busy_startd_refuses_our_drain(self):
+        assert not self.drain()
+        assert len(self.startd().claimed) == 1 and not self.startd().drain
+
+    def an_empty_startd_takes_our_drain_until_it_is_cancelled(self):
+        eventually("the drain", self.drain)
+        assert (self.startd().drain, self.startd().drained_for) == ("1a", "")
+        self.condor.cancel_drain(self.running()["STARTD"].address)
+        eventually("the drain to end", lambda: not self.startd().drain)
 
     def a_vacated_job_leaves(self):
         (schedd,) = self.condor.ads("SCHEDD")
