@@ -70,9 +70,16 @@ def main() -> None:
         lab.on("cm", "condor_off -negotiator")  # On 100,000 slots it would keep one of the cores to itself.
         advertise(lab)
         slots = len(lab.on("cm", "condor_status -af Name").split())
-        theirs, ours = timed(lambda: lab.on("ap", "condor_status -compact")), timed(lambda: keeper("status"))
+        # In turns, so that the machine's slow spells fall on both.
+        peers = (lambda: lab.on("ap", "condor_status -compact"), lambda: keeper("status"))
+        rounds = [[timed(work, rounds=1) for work in peers] for _ in range(15)]
+        theirs, ours = map(median, zip(*rounds, strict=True))
         hosts = len(keeper.json("status")["hosts"])
         print(f"{hosts} hosts, {slots} slots: condor_status -compact {theirs:.2f} s, status {ours:.2f} s")
+
+        for command in (["init", "--print"], ["service", "status"], ["service", "stop"], ["status"]):
+            seconds = timed(lambda: keeper(*command), rounds=1) - entry  # noqa: B023
+            print(f"then {' '.join(command)}: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

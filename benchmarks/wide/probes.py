@@ -42,8 +42,8 @@ BODIES = {
     "runs": {"workflow": "reboot", "arguments": {"hosts": ["all"], "at": "1d"}},
 }
 LEFT_OUT = {
-    "init": "it asks a real collector",
-    "service": "there is no private service beside a redis_url",
+    "init": "it asks a real collector: see benchmarks.reads",
+    "service": "there is no private service beside a redis_url: see benchmarks.reads",
 }
 # Playwright's own selectors take longer over 10,000 tiles than the page does.
 UNTIL_DRAWN = """async (selector) => {
