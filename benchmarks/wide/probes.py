@@ -70,7 +70,7 @@ def line_for(name: str, at: Installation) -> str:
         return f"{name} {at.run_to(name)} {at.another_host if name == 'skip' else ''}"
     workflow = WORKFLOWS.get(name)
     usual = "all" if workflow and "hosts" in workflow.options else ""
-    return f"{name} {ARGUMENTS.get(name, usual).format_map(at)}" + " --dry-run" * bool(workflow)
+    return f"{name} {ARGUMENTS.get(name, usual).format_map(at)}" + (" --dry-run" if workflow else "")
 
 
 def floors(at: Installation) -> Iterator[Probe]:
