@@ -89,8 +89,9 @@ def queues(pool: Pool, typed: list[str], only: JobFilter) -> list[Queue]:
 def listing(pool: Pool, schedd: Ad, wanted: str) -> list[QueuedJob]:
     if not schedd.address:
         raise Fault("the collector does not list its schedd")
-    # A dead one must not take a long query's time, but a live one blocks for seconds now and then.
-    pool.condor.call("queues.answers", schedd.address, patience=3)
+    # A dead one must not take a long query's time. But a live one blocks for 20 s if it and the negotiator
+    # start to authenticate to each other at the same moment.
+    pool.condor.call("queues.answers", schedd.address, patience=5)
     jobs: list[QueuedJob] = pool.condor.query(
         "queues.listing", schedd.address, schedd.name, wanted, MOST_JOBS + 1
     )

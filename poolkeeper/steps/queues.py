@@ -8,7 +8,7 @@ from poolkeeper.engine.step import Step
 from poolkeeper.errors import Failure, Fault
 from poolkeeper.values import counted, some
 
-SILENCE = 10
+SILENCE = 25  # A live schedd can block for 20 s on the negotiator.
 REMOVED = 3
 IGNORES_PROMPTS = (25, 14)
 
