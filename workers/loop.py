@@ -69,7 +69,9 @@ class Loop:
                 return TICK / 2
             self.sweeper.sweep()
             conductor = conductor if conductor and conductor.term.is_current() else None
-        conductor = conductor or Conductor(self.pool, self.publish, self.replan, self.outlook)
+        if conductor is None:
+            conductor = Conductor(self.pool, self.publish, self.replan, self.outlook)
+            self.sweeper.find_strays(conductor.runs.values())
         try:
             due = conductor.conduct()
         except Deposed:

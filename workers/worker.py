@@ -13,7 +13,7 @@ from time import sleep
 
 import structlog
 from celery.worker import state
-from redis import RedisError
+from redis import RedisError, ResponseError
 
 from poolkeeper import logs
 from poolkeeper.config import ConfigFile
@@ -30,6 +30,7 @@ from poolkeeper.workers.notifier import Notifier
 
 HEARTBEAT = 1.0
 PROVE_AGAIN = 60
+NEVER = -1
 
 log = structlog.get_logger()
 
@@ -64,6 +65,7 @@ class Worker:
         forever("questions", self.take_question)
         forever("authority", self.stay_authorized)
         forever("ledger", self.stay_with_ledger)
+        forever("redis file", self.renew_redis_file)
         Loop(self.pool, self.presence.name, partial(publish, app)).start()
         self.start_duties()
         # Full collections over 10,000 hosts' records took a fifth of a large run's time.
@@ -118,6 +120,17 @@ class Worker:
                 self.start_afresh("the ledger is not the one that it began with")
         except Refused as refusal:
             self.start_afresh(str(refusal))
+        return HEARTBEAT
+
+    def renew_redis_file(self) -> float:
+        """Once after each start of Redis, which may have loaded a file that was torn in mid-transaction.
+
+        It leaves that transaction open, and its next start would apply half of it, or drop later writes.
+        """
+        with suppress(ResponseError):  # It is being rewritten already, or this Redis does not allow it.
+            facts = self.ledger.redis.info("persistence")
+            if facts.get("aof_enabled") and facts.get("aof_last_rewrite_time_sec") == NEVER:
+                self.ledger.redis.bgrewriteaof()
         return HEARTBEAT
 
     def start_afresh(self, why: str) -> None:

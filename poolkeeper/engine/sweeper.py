@@ -1,10 +1,12 @@
 """Finds tickets that nobody is working on, and hands their lanes back to the loop, once for each loss."""
 
 import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from poolkeeper.engine.ledger import Ledger, key
-from poolkeeper.engine.records import Ticket
+from poolkeeper.engine.ledger import Change, Ledger, key
+from poolkeeper.engine.progress import Progress
+from poolkeeper.engine.records import Phase, Ticket
 
 GRACE = 2.5
 LONGEST_COUNTDOWN = 30
@@ -46,17 +48,30 @@ class Sweeper:
                 self.revoke(ticket)
 
     def revoke(self, ticket: Ticket) -> None:
-        lanes = self.ledger.lanes(ticket.run, ticket.phase, ticket.hosts).values()
-        marks, now = self.ledger.marks(ticket.hosts), time.time()
+        change = self.ledger.change()
+        change.expect_ticket(ticket)
+        change.drop_ticket(ticket)
+        self.hand_back(change, ticket.run, ticket.phase, ticket.hosts)
+
+    def find_strays(self, runs: Iterable[Progress]) -> None:
+        """Lanes at work with no ticket, which only a change that Redis replayed in part can leave."""
+        ticketed = {(ticket.run, host) for ticket in self.ledger.tickets().values() for host in ticket.hosts}
+        for progress in runs:
+            run, at_work = progress.run, progress.in_state("active")
+            if strays := [lane.host for lane in at_work if (run.id, lane.host) not in ticketed]:
+                progress.term.guard(change := self.ledger.change())
+                self.hand_back(change, run.id, run.phase, strays)
+
+    def hand_back(self, change: Change, run: int, phase: Phase, hosts: list[str]) -> None:
+        lanes = [lane for lane in self.ledger.lanes(run, phase, hosts).values() if lane.state == "active"]
+        marks, now = self.ledger.marks(hosts), time.time()
         for lane in lanes:
             lane.state, lane.why = "waiting", "a worker, since its own was lost"
             lane.due = min(lane.due, now)
             # A step takes or releases its hold before it commits anything else.
-            lane.held = lane.host in marks and marks[lane.host].of_run(ticket.run) is not None
-        change = self.ledger.change()
-        change.expect_ticket(ticket)
-        change.drop_ticket(ticket)
-        change.put_lanes(ticket.run, ticket.phase, lanes)
-        change.record("recovered", "its worker or message was lost", run=ticket.run, hosts=ticket.hosts)
-        change.tell_loop(ticket.run, ticket.hosts)
+            lane.held = lane.host in marks and marks[lane.host].of_run(run) is not None
+        change.put_lanes(run, phase, lanes)
+        if lost := [lane.host for lane in lanes]:
+            change.record("recovered", "its worker or message was lost", run=run, hosts=lost)
+        change.tell_loop(run, hosts)
         change.commit()

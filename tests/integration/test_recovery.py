@@ -6,6 +6,7 @@ import time
 import pytest
 
 from poolkeeper.desk.desk import make_request
+from poolkeeper.engine.ledger import key
 from poolkeeper.engine.progress import Progress
 from poolkeeper.engine.term import Deposed, Term
 from sandbox import until
@@ -43,6 +44,39 @@ def test_an_upgrade_outlives_redis_being_killed_in_mid_install(site):
 
     assert follower.wait(90) == 0
     assert_upgraded_once(site)
+
+
+def test_a_write_that_was_torn_is_not_half_applied_at_redis_next_start(site):
+    redis = site.ledger.redis
+
+    def await_rewrite():
+        until(lambda: redis.info()["aof_last_rewrite_time_sec"] >= 0, 30, "the file to be rewritten")
+
+    def crash(torn_tail=b""):
+        site.redis.kill()
+        site.redis.wait()
+        with max(site.folder.glob("appendonlydir/*.incr.aof")).open("ab") as file:
+            file.write(torn_tail)
+        site.start_redis()
+
+    await_rewrite()
+    redis.set("kept", "yes")
+    crash(b"*1\r\n$5\r\nMULTI\r\n*2\r\n$3\r\nDEL\r\n$4\r\nkept\r\n*1\r\n$4\r\nEX")
+    await_rewrite()
+    assert site.run("offline wn001 --reason disk").state == "succeeded"
+    crash()
+    assert redis.get("kept") == "yes"
+
+
+def test_a_lane_whose_ticket_is_gone_is_handed_out_again(site):
+    site.pool.when("closed", site.workers[0].kill)
+    run = site.submit("reboot wn001")
+    site.workers[0].wait(60)
+    assert site.ledger.redis.delete(key("main", "tickets"))
+    site.start_worker()
+
+    assert site.settled(run).state == "succeeded"
+    assert site.pool.hosts_that("rebooted") == ["wn001"]
 
 
 def test_a_frozen_worker_does_no_harm_when_it_wakes(site):
