@@ -1,5 +1,7 @@
 """The docs' examples, page by page, on the simulated pool. tests/examples.py lists those that need more."""
 
+import json
+import subprocess
 import time
 import tomllib
 from contextlib import ExitStack
@@ -7,6 +9,7 @@ from functools import partial
 
 import pytest
 
+from sandbox.serving import Served
 from sandbox.simulated.host import NEW_BUILD
 from sandbox.simulated.site import toml
 from tests.calendars import write_spans
@@ -148,6 +151,16 @@ def test_rights(open_page):
     assert len({*run("token").split(), *run("--calendar").split()}) == 2
     assert [line.split()[-1] for line in run("--list").splitlines()] == ["OPENS", "all", "calendar"]
     run("--revoke")
+
+
+def test_api(open_page):
+    site, run = open_page("api", config='people.ana.role = "admin"')
+    _, _, script = blocks(PAGES["api"], "sh")[0].partition("\n")  # The server gets a free port instead.
+    with Served(site.spawn("serve", "--port", "0")) as server:
+        script = run.functions + script.replace("http://127.0.0.1:8765", server.url)
+        reply = subprocess.check_output(["bash", "-ec", script], env=run.environment | {"no_proxy": "*"})
+    assert site.settled(json.loads(reply)["id"]).request.by == "ana"
+    assert site.pool["wn001"].closed
 
 
 def test_deployment(open_page):
