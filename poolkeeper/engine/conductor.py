@@ -18,7 +18,7 @@ from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.progress import Progress
 from poolkeeper.engine.records import Run, Ticket
-from poolkeeper.engine.scene import Scene
+from poolkeeper.engine.scene import Reopenings, Scene
 from poolkeeper.engine.term import Deposed, Term
 from poolkeeper.errors import Trouble
 from poolkeeper.hosts.selection import folded
@@ -60,6 +60,7 @@ class Conductor:
         self.runs = {number: Progress(self.term, number) for number in self.ledger.open_runs()}
         self.plans: dict[int, Future[Plan]] = {}
         self.woken: set[str] = set()
+        self.reopenings = Reopenings(pool.ledger)
         self.config = pool.config
 
     def listen(self, wait: float) -> None:
@@ -79,7 +80,7 @@ class Conductor:
         """One pass over the runs, oldest first. Returns when a lane next falls due."""
         now, runs = time.time(), [self.runs[number] for number in sorted(self.runs)]
         self.config, started = self.pool.config, [progress for progress in runs if progress.run.started]
-        scene = Scene(self.ledger, started, now, self.woken, self.outlook)
+        scene = Scene(self.reopenings, started, now, self.woken, self.outlook)
         engaged = [progress for progress in started if not progress.run.ended and progress.engaged]
         # A change on a host in mid-step may have come too late for that step to see.
         self.woken = self.woken and self.woken & self.active_hosts()

@@ -84,9 +84,9 @@ class Progress:
     def release(self, lanes: Iterable[Lane]) -> None:
         """Drop the run's holds, but not from hosts that it has disturbed. The loop then reopens them."""
         freed = [lane for lane in lanes if lane.host != POOL and lane.held and not lane.disturbed]
-        number, now = self.run.id, time.time()
+        number = self.run.id
         marks = self.amend([lane.host for lane in freed], lambda _, marks: marks.release_run(number))
-        self.change.put_reopening({host: Reopening(number, marks[host].serial, now) for host in marks})
+        self.change.put_reopening({host: Reopening(number, marks[host].serial) for host in marks})
         for lane in freed:
             self.edit(lane).held = False
 

@@ -135,7 +135,6 @@ class Reopening(Struct):
 
     run: int
     serial: int
-    since: float
 
 
 class Ticket(Struct, omit_defaults=True):

@@ -1,5 +1,6 @@
 """What a run's lanes must know of the rest of the pool, in one pass of the loop."""
 
+import time
 from collections.abc import Callable, Mapping
 
 from poolkeeper.engine.admission import Outlook
@@ -7,6 +8,27 @@ from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.progress import Progress
 
 REOPENING_COUNTS_FOR = 30  # A dead host never reopens, and must not keep its place for good.
+
+
+class Reopenings:
+    """Hosts that were given back, and are still closed. A stepped clock must not free their places."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.first_seen: dict[tuple[str, int], float] = {}
+
+    def out(self) -> dict[str, int]:
+        now, reopening, change = time.monotonic(), self.ledger.reopening(), self.ledger.change()
+        applied, earlier, out = self.ledger.applied(reopening), self.first_seen, {}
+        self.first_seen = {}
+        for host, each in reopening.items():
+            since = self.first_seen[host, each.serial] = earlier.get((host, each.serial), now)
+            if applied.get(host, 0) < each.serial and now - since < REOPENING_COUNTS_FOR:
+                out[host] = each.run
+            else:
+                change.drop_reopening(host)
+        change.commit()
+        return out
 
 
 class Scene:
@@ -23,7 +45,7 @@ class Scene:
 
     def __init__(
         self,
-        ledger: Ledger,
+        reopenings: Reopenings,
         runs: list[Progress],
         now: float,
         woken: set[str],
@@ -36,7 +58,7 @@ class Scene:
         self.down: dict[str, int] = {}
         self.vital: dict[str, int] = {}
         if rolling := [progress for progress in runs if progress.run.scope == "rolling"]:
-            self._count_reopening(ledger)
+            self.out |= reopenings.out()
         for progress in rolling:
             self._count(progress)
 
@@ -59,13 +81,3 @@ class Scene:
                     self.down[lane.host] = run.id
                 if lane.cleared or lane.disturbed or not rolling or rolling.by is None:
                     self.out[lane.host] = run.id
-
-    def _count_reopening(self, ledger: Ledger) -> None:
-        reopening, change = ledger.reopening(), ledger.change()
-        applied = ledger.applied(reopening)
-        for host, each in reopening.items():
-            if applied.get(host, 0) < each.serial and abs(self.now - each.since) < REOPENING_COUNTS_FOR:
-                self.out[host] = each.run
-            else:
-                change.drop_reopening(host)
-        change.commit()

@@ -2,6 +2,10 @@
 
 import time
 
+import time_machine
+
+from poolkeeper.engine.records import Reopening
+from poolkeeper.engine.scene import Reopenings
 from poolkeeper.errors import Failure
 from sandbox import until
 from sandbox.simulated import SimulatedPool
@@ -54,6 +58,21 @@ def test_a_skipped_host_keeps_its_place_until_it_has_reopened(site):
 
     until(lambda: closed(site) == ["wn002"], 60, "the next host")
     assert site.pool.most_at_once() == 1
+
+
+def test_a_stepped_clock_does_not_free_the_place_of_a_host_that_is_still_closed(new_site):
+    ledger = new_site(workers=0).ledger
+    change, reopenings = ledger.change(), Reopenings(ledger)
+    change.put_reopening({"wn001": Reopening(run=7, serial=2)})
+    change.commit()
+    assert reopenings.out() == {"wn001": 7}
+    with time_machine.travel(time.time() + 3600):
+        assert reopenings.out() == {"wn001": 7}
+
+    change = ledger.change()
+    change.put_applied({"wn001": 2})
+    change.commit()
+    assert not reopenings.out() and not ledger.reopening()
 
 
 def test_the_first_host_comes_back_healthy_before_any_other_is_acted_on(site):
