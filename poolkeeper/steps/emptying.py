@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -46,6 +46,12 @@ def prompt_schedds(host: Host) -> None:
     for schedd in set(host.notes.pop("to prompt", ())) - {""}:
         with suppress(Fault):
             host.condor.reschedule(schedd)
+
+
+def age(times: dict[str, Any], name: str, now: float) -> float:
+    """Seconds since `name` was first noted. A clock that is stepped back does not lengthen the wait."""
+    times[name] = min(now, times.get(name, now))
+    return float(now - times[name])
 
 
 def start_of(job: Job) -> str:
@@ -161,9 +167,7 @@ class Empty(Step, frozen=True):
                 arrived = host.condor.checkpoint_arrived(job)
             except Fault:
                 arrived = None
-            if not arrived and now - stored.setdefault("left", now) < (
-                CHECKPOINT_NEWS if arrived is None else 2
-            ):
+            if not arrived and age(stored, "left", now) < (CHECKPOINT_NEWS if arrived is None else 2):
                 unheard.append(job)
                 continue
             if not arrived:
@@ -213,7 +217,8 @@ class QueueQuiet(Step, frozen=True):
         if scripts := host.shell.dag_scripts(host.machine):
             host.notes["last stirred"] = now
             return Waiting(counted(scripts, "DAG script"), now + 1)
-        if self.for_long and now - max(host.lane.since, host.notes.get("last stirred", 0)) < DAGMAN_REACTS_IN:
+        at_rest_for = min(now - host.lane.since, age(host.notes, "last stirred", now))
+        if self.for_long and at_rest_for < DAGMAN_REACTS_IN:
             return Waiting("its DAGs to come to rest", now + 1)
         return Done()
 
@@ -229,7 +234,7 @@ def may_have_jobs(access_point: Host, name: str) -> bool:
     try:
         startds = access_point.peer(access_point.pool.ledger.machines([name])[name]).running("STARTD")
     except Unreachable:
-        return bool(now - silent_since.setdefault(name, now) < access_point.config.timeouts.unreachable)
+        return age(silent_since, name, now) < access_point.config.timeouts.unreachable
     silent_since.pop(name, None)
     return bool(startds)
 

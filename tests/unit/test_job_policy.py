@@ -3,6 +3,7 @@ import pytest
 from poolkeeper.condor.expressions import requires
 from poolkeeper.condor.facts import Job
 from poolkeeper.steps.builds import is_version, skips_major
+from poolkeeper.steps.emptying import age
 from poolkeeper.steps.eviction import Eviction
 
 NOW = 100_000
@@ -51,3 +52,8 @@ def test_versions():
     ] * 2
     steps = [("10.9.0", "23"), ("23.0.1", "24.0"), ("9.0.1", "23"), ("23.0.1", "25")]
     assert [skips_major(old, new) for old, new in steps] == [False, False, True, True]
+
+
+def test_a_wait_noted_by_a_fast_clock_ends_in_its_usual_time_once_the_clock_is_set_back():
+    notes = {}
+    assert [age(notes, "left", now) for now in (4600, 4605, 1005, 1035)] == [0, 5, 0, 30]
