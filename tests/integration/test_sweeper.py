@@ -1,5 +1,5 @@
 from poolkeeper.engine import sweeper
-from poolkeeper.engine.records import Presence, Ticket
+from poolkeeper.engine.records import Lane, Presence, Ticket
 from poolkeeper.workers.app import make_app, task_name
 from sandbox import until
 
@@ -25,7 +25,8 @@ def test_a_ticket_is_not_taken_from_a_worker_whose_heartbeat_is_only_late(new_si
 
 def test_a_retry_that_a_stepped_clock_put_an_hour_off_is_handed_out_again(site):
     run, change = site.run("offline wn001 --reason fan"), site.ledger.change()
-    change.put_ticket(Ticket("t", run.id, "work", 0, 0, 1, []))
+    change.put_lanes(run.id, "work", [lane := Lane("wn001.sim.test", state="active")])
+    change.put_ticket(Ticket("t", run.id, "work", 0, 0, 1, [lane.host]))
     change.commit()
     make_app(site.direct, site.redis_url).send_task(task_name("Held"), ("t", 0), countdown=3600)
 
