@@ -111,6 +111,8 @@ def test_central_hosts_reboot_last_and_only_while_the_other_is_healthy(new_lab, 
     lab = new_lab(workers=2, config=both, extra={"cm2": Host("collector")})
     collectors = f'[pools.main]\ncollector = ["{lab.fqdn("cm")}", "{lab.fqdn("cm2")}"]\n'
     k = keeper(lab, collectors, commands=COUNTED_REBOOT)
+    for host in ("ap", *lab.workers):
+        lab.on(host, "condor_reconfig")  # Its first ads may have come before one of the collectors was up.
     job = jobs.plain(lab, host="wn002").wait_running()
     k("status")
     lab.on("cm2", "condor_off -collector")

@@ -81,7 +81,8 @@ def test_a_lane_whose_ticket_is_gone_is_handed_out_again(site):
 
 def test_a_frozen_worker_does_no_harm_when_it_wakes(site):
     frozen = site.workers[0]
-    site.pool.when("off", lambda: frozen.send_signal(signal.SIGSTOP))
+    # At a host that is alone in its stage: others could be in the gap that docs/safety.md names.
+    site.pool.when("off", lambda: frozen.send_signal(signal.SIGSTOP), "cm.sim.test")
     run = site.submit("upgrade")
     site.start_worker()
     assert site.settled(run).state == "succeeded"
