@@ -91,7 +91,7 @@ def test_nothing_is_served_or_changed_without_a_live_token(site, server):
     secret = site.cli("token", "ada").stdout.removesuffix("\n")
     other = site.cli("token", "ada").stdout.strip()
     assert server.client(secret).get("/api/v1/me").json()["name"] == "ada"
-    assert not any(secret.encode() in path.read_bytes() for path in site.folder.glob("appendonlydir/*"))
+    assert not any(secret.encode() in path.read_bytes() for path in site.folder.rglob("*.aof*"))
     assert "Did you mean ada?" in site.cli("token", "adda", status=2).stderr
 
     token_id = tokens.find(site.ledger, secret).id
