@@ -14,6 +14,7 @@ from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Lane
 from poolkeeper.engine.step import Done
 from poolkeeper.errors import Fault, Trouble
+from poolkeeper.fence import Superseded, fenced
 from poolkeeper.steps.gate import Gated, enforce_holds
 
 QUIET_POLL = 30  # With no host held.
@@ -92,7 +93,7 @@ class Watcher:
         settled = False
         try:
             settled = self.restore(name)
-        except RedisError:
+        except (RedisError, Superseded):
             pass
         except Trouble as trouble:
             if name not in self.unsettled:
@@ -109,8 +110,16 @@ class Watcher:
     def restore(self, name: str) -> bool:
         host = Batch(self.pool, [Lane(name)]).hosts[0]
         was_applied, reconfigured = host.applied, False
+
+        def still_wanted() -> float:
+            asked = time.monotonic()
+            if self.ledger.marks([name]).get(name, Marks()).serial != host.marks.serial:
+                raise Superseded
+            return asked
+
         try:
-            reconfigured = enforce_holds(host)
+            with fenced(still_wanted):
+                reconfigured = enforce_holds(host)
             host.lane.applied = time.time()
             return isinstance(Gated().check(host), Done)
         finally:

@@ -11,10 +11,12 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from poolkeeper.errors import Failure, Trouble, Unreachable
+from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
+from poolkeeper.fence import TOO_LATE, start_by
 
 MOST_AT_ONCE = 128
 START_UP = 30
@@ -36,9 +38,10 @@ class Children:
     def call(self, deadline: float, name: str, *arguments: Any) -> Any:
         address = arguments[0] if arguments and isinstance(arguments[0], str) else ""
         with self._places:
+            order = start_by(), deadline, name, arguments
             child = self._child_for(address.rpartition("?")[0].rpartition(":")[0])
             try:
-                child.connection.send((deadline, name, arguments))
+                child.connection.send(order)
                 if not child.connection.poll(deadline + START_UP):
                     raise Unreachable("HTCondor's bindings do not load. Does this machine's name resolve?")
                 result = child.connection.recv()
@@ -87,10 +90,11 @@ def fork_on_order() -> None:
                 continue
             try:
                 while True:
-                    deadline, name, arguments = caller.recv()
+                    latest, deadline, name, arguments = caller.recv()
+                    # First, so that a child that is itself frozen after its look at the clock dies on waking.
                     signal.setitimer(signal.ITIMER_REAL, deadline)
                     try:
-                        result = calls.call(name, arguments)
+                        result = calls.call(name, arguments) if time.monotonic() < latest else Fault(TOO_LATE)
                     except Exception as error:
                         result = error if isinstance(error, Trouble) else Failure(f"{name}: {error!r}")
                     signal.setitimer(signal.ITIMER_REAL, 0)

@@ -15,16 +15,12 @@ from poolkeeper.engine.marks import Hold, Marks
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import POOL, Lane, Run, Ticket
 from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
+from poolkeeper.fence import Superseded
 from poolkeeper.hosts.knobs import POLICY
 from poolkeeper.hosts.machine import ADDRESS, Machine
 from poolkeeper.hosts.shell import Outcome, Survey
 
 T = TypeVar("T")
-FENCE_IS_FRESH = 0.5
-
-
-class Superseded(Exception):
-    """The batch's ticket was revoked, and another worker has its lanes."""
 
 
 class Batch:
@@ -41,7 +37,6 @@ class Batch:
         self.pool, self.run, self.ticket, self.config = pool, run, ticket, pool.config
         self.names = [lane.host for lane in lanes]
         self.ticket_lock = threading.RLock()
-        self._confirmed = time.monotonic()
         self._answers: dict[str, Any] = {}
         self._asking = threading.RLock()
         if machines is None:
@@ -65,18 +60,12 @@ class Batch:
             raise answer
         return answer
 
-    def fence(self, change: Change | None = None) -> None:
-        """Raise if the lanes are no longer ours, and make `change` depend on that."""
-        if self.ticket is None:
-            return
-        with self.ticket_lock:
-            if change or time.monotonic() - self._confirmed > FENCE_IS_FRESH:
-                asked = time.monotonic()
-                if self.pool.ledger.tickets([self.ticket.id]).get(self.ticket.id) != self.ticket:
-                    raise Superseded
-                self._confirmed = asked
-            if change:
-                change.expect_ticket(self.ticket)
+    def fence(self, change: Change) -> None:
+        """Raise if the lanes are no longer ours, and make `change` depend on that. Hold `ticket_lock`."""
+        if self.ticket:
+            if self.pool.ledger.tickets([self.ticket.id]).get(self.ticket.id) != self.ticket:
+                raise Superseded
+            change.expect_ticket(self.ticket)
 
 
 class Host:
@@ -231,7 +220,6 @@ class Host:
         return self._at_master(self.condor.build)
 
     def send(self, *commands: Command | tuple[Command, str]) -> None:
-        self.batch.fence()
         self._at_master(lambda address: self.condor.send(address, *commands))
 
     def startds(self, running: dict[str, Daemon] | None = None) -> dict[str, Startd]:

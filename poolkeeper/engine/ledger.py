@@ -11,6 +11,7 @@ tokens                        hash: SHA-256 -> Token
 POOL:open                     set of the runs that the loop looks after
 POOL:changes                  stream that tells the loop which runs and lanes to read again
 POOL:tickets                  hash: id -> Ticket
+POOL:lease:CLAIM              that calls made under a ticket's claim may be under way; it expires
 POOL:machines                 hash: host -> Machine
 POOL:marks, POOL:applied      hashes: host -> Marks, and the serial last put on the host
 POOL:reopening                hash: host -> Reopening
@@ -98,6 +99,12 @@ class Change(Transaction):
 
     def drop_ticket(self, ticket: Ticket) -> None:
         self.write("HDEL", key(self._pool, "tickets"), ticket.id)
+
+    def put_lease(self, ticket: Ticket, seconds: float) -> None:
+        self.write("SET", key(self._pool, "lease", ticket.claim), "1", "PX", str(int(seconds * 1000)))
+
+    def expect_no_lease(self, ticket: Ticket) -> None:
+        self.expect("GET", key(self._pool, "lease", ticket.claim), gives=None)
 
     def put_machines(self, machines: Iterable[Machine]) -> None:
         self.write_fields(key(self._pool, "machines"), {machine.name: machine for machine in machines})

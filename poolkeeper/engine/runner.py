@@ -2,7 +2,6 @@
 
 import math
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,7 +11,8 @@ from msgspec.structs import replace
 from redis import RedisError
 
 from poolkeeper.engine.fanout import fan_out
-from poolkeeper.engine.host import Batch, Host, Superseded
+from poolkeeper.engine.host import Batch, Host
+from poolkeeper.engine.lease import Lease
 from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.plan import Plan
@@ -20,6 +20,7 @@ from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import POOL, Ticket
 from poolkeeper.engine.step import Again, Done, Leave, Needed, Step, Verdict, Waiting, load
 from poolkeeper.errors import Failure, Fault, Trouble
+from poolkeeper.fence import Superseded, fenced
 from poolkeeper.values import printable, span
 
 Result = Verdict | Trouble
@@ -41,11 +42,9 @@ def run_step(pool: Pool, ticket_id: str, index: int) -> Ticket | None:
     ticket = pool.ledger.tickets([ticket_id]).get(ticket_id)
     if ticket is None or ticket.step != index or ticket.claim:
         return None  # A duplicate, or late.
-    claimed, change = replace(ticket, claim=uuid.uuid4().hex), pool.ledger.change()
-    change.expect_ticket(ticket)
-    change.put_ticket(claimed)
     try:
-        return Attempt(pool, claimed).run() if change.commit() else None
+        lease = Lease(pool.ledger, ticket, pool.config.timeouts.call)
+        return Attempt(pool, lease, lease.ticket).run()
     except Superseded:
         return None
 
@@ -57,8 +56,8 @@ def poll_time(now: float, waited: float, longest: float) -> float:
 
 
 class Attempt:
-    def __init__(self, pool: Pool, ticket: Ticket) -> None:
-        self.pool, self.ledger, self.ticket = pool, pool.ledger, ticket
+    def __init__(self, pool: Pool, lease: Lease, ticket: Ticket) -> None:
+        self.pool, self.ledger, self.lease, self.ticket = pool, pool.ledger, lease, ticket
         self.run_record = run = self.ledger.run(ticket.run)
         self.plan = stored_plan(self.ledger, run.id, run.plan_version, run.created)
         self.stage = self.plan.stages[ticket.stage]
@@ -77,7 +76,7 @@ class Attempt:
             raise
         except Exception as error:
             failure = error if isinstance(error, Failure) else self.crashed(error)
-        afresh = Attempt(self.pool, self.ticket)
+        afresh = Attempt(self.pool, self.lease, self.ticket)
         afresh.step = Step()
         return afresh.commit(dict.fromkeys(afresh.batch.hosts, failure))
 
@@ -96,12 +95,13 @@ class Attempt:
         step, lane = self.step, host.lane
         lane.forgive_delay(time.time())
         try:
-            verdict = step.check(host)
-            if isinstance(verdict, Needed) and abs(time.time() - lane.applied) > step.settles_in:
-                self.batch.fence()
-                step.apply(host)
-                lane.applied = time.time()
+            with fenced(self.lease.confirm):
                 verdict = step.check(host)
+                if isinstance(verdict, Needed) and abs(time.time() - lane.applied) > step.settles_in:
+                    self.lease.confirm()  # A site's own step may act by other ways than ours.
+                    step.apply(host)
+                    lane.applied = time.time()
+                    verdict = step.check(host)
         except Trouble as trouble:
             return trouble
         except (Superseded, RedisError):

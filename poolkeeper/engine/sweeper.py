@@ -40,16 +40,19 @@ class Sweeper:
             suspicion = earlier.get(ticket.id)
             if suspicion is None or suspicion.ticket != ticket:
                 suspicion = Suspicion(ticket, now, beats)
+            self.suspicions[ticket.id] = suspicion
             if not suspicion.is_proved(now, beats):
-                self.suspicions[ticket.id] = suspicion
                 continue
             queue = queue or " ".join(self.ledger.redis.lrange(key(self.ledger.pool, "queue"), 0, -1))
             if ticket.claim or ticket.id not in queue:
                 self.revoke(ticket)
+            else:
+                del self.suspicions[ticket.id]
 
     def revoke(self, ticket: Ticket) -> None:
         change = self.ledger.change()
         change.expect_ticket(ticket)
+        change.expect_no_lease(ticket)
         change.drop_ticket(ticket)
         self.hand_back(change, ticket.run, ticket.phase, ticket.hosts)
 

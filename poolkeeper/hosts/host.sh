@@ -1,6 +1,13 @@
 # The functions that poolkeeper runs on a host. They travel on standard input: nothing is installed.
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 read -r boot_id </proc/sys/kernel/random/boot_id
+read -r began _ </proc/uptime
+
+# in_time SECONDS: whether less has passed since the connection began.
+in_time() {
+  read -r now _ </proc/uptime
+  [ $((${now%.*} - ${began%.*})) -lt "$1" ]
+}
 
 # survey DROPIN_FOLDER KNOB_PATTERN: facts, one a line, then those knobs and the ones that files set.
 survey() {

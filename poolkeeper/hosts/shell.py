@@ -1,10 +1,12 @@
 """What HTCondor cannot do, done over OpenSSH with the site's own ssh config. `host.sh` is the other end."""
 
+import math
 import os
 import re
 import shlex
 import subprocess
 import threading
+import time
 from collections import defaultdict
 from contextlib import suppress
 from importlib.resources import files
@@ -15,6 +17,8 @@ from msgspec import Struct
 from poolkeeper.condor.dropins import Dropins
 from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Failure, Unreachable
+from poolkeeper.fence import TOO_LATE, start_by
+from poolkeeper.hosts.dialogue import converse
 from poolkeeper.hosts.knobs import POLICY, Knob, parse_knobs
 from poolkeeper.hosts.machine import ADDRESS, Machine
 from poolkeeper.values import printable
@@ -95,19 +99,12 @@ class Shell:
         return int(self.script(machine, "dag_scripts").split()[-1])
 
     def script(self, machine: Machine | None, body: str) -> str:
-        # The braces make the shell read all of it first, so a dropped connection never runs half.
-        script = f"{{\necho {REPLY}\n{FUNCTIONS}\n{body}\n}} </dev/null\n"
-        deadline = self._config.current().timeouts.ssh
+        """The body is sent once the host has answered, so that its own clock can tell if that comes late."""
+        opening, deadline = whole(f"{FUNCTIONS}\necho {REPLY}"), self._config.current().timeouts.ssh
         try:
             with self._places:
-                done = subprocess.run(
-                    self._ssh(machine) if machine else ["sh", "-s"],
-                    input=script,
-                    capture_output=True,
-                    encoding="utf-8",
-                    errors="replace",
-                    timeout=deadline,
-                )
+                command = self._ssh(machine) if machine else ["sh", "-s"]
+                done = converse(command, opening, f"{REPLY}\n", lambda: whole(unless_late(body)), deadline)
         except subprocess.TimeoutExpired:
             raise Unreachable(f"ssh: no answer in {deadline}") from None
         except FileNotFoundError:
@@ -156,6 +153,17 @@ class Shell:
 
 def call(*words: str) -> str:
     return shlex.join(words)
+
+
+def whole(script: str) -> str:
+    """The braces make the shell read all of it first, so a dropped connection never runs half."""
+    return f"{{\n{script}\n}} </dev/null\n"
+
+
+def unless_late(script: str) -> str:
+    if (seconds := start_by() - time.monotonic()) == math.inf:
+        return script
+    return f"in_time {int(seconds)} || {{ {call('echo', TOO_LATE)} >&2; exit {SSH_FAILED}; }}\n{script}"
 
 
 def parse_reply(reply: str) -> tuple[defaultdict[str, list[str]], str]:

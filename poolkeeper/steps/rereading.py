@@ -28,7 +28,6 @@ def tell(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) 
         note_differences(host, disk, running, edited)
         host.notes[TELLING] = True
         host.save_notes()
-    host.batch.fence()
     for daemon in [running["MASTER"]] if "MASTER" in running else running.values():
         host.condor.send(daemon.address, Command.RECONFIG)
     host.notes.pop(TELLING, None)

@@ -17,6 +17,7 @@ from sandbox.faults.worker import CLOCK_AHEAD, CLOCK_BACK
 if TYPE_CHECKING:
     from sandbox.faults.trial import Trial
 
+TAKEOVER = 12
 Mend = Callable[[], object]
 FAULTS: dict[str, Callable[["Trial"], Mend]] = {}
 
@@ -41,6 +42,18 @@ def worker_killed(trial: "Trial") -> Mend:
 def worker_frozen(trial: "Trial") -> Mend:
     trial.caller.send_signal(signal.SIGSTOP)
     return partial(trial.caller.send_signal, signal.SIGCONT)
+
+
+@fault
+def command_held_up(trial: "Trial") -> Mend:
+    """A worker freezes just before it sends one, until well after another has taken over."""
+    wake = trial.pool.freeze_before(lambda call: call[0] == "send")
+
+    def wake_late() -> None:
+        time.sleep(TAKEOVER)
+        wake()
+
+    return wake_late
 
 
 @fault

@@ -1,5 +1,6 @@
 """A simulated pool's worker whose clock can be stepped, and which can run without one of its safeguards."""
 
+import math
 import os
 import runpy
 import signal
@@ -10,6 +11,8 @@ CLOCK_AHEAD, CLOCK_BACK = signal.SIGRTMIN, signal.SIGRTMIN + 1
 STEP = 3600
 SAFEGUARDS = {
     "emptiness": ("poolkeeper.condor.facts.Startd.claimed", []),
+    "fence": ("sandbox.simulated.wire.start_by", lambda: math.inf),
+    "markers": ("poolkeeper.steps.commands.marker", lambda host, name: f"{host.run.id}-{name}-{os.getpid()}"),
     "sweeper": ("poolkeeper.engine.sweeper.Sweeper.sweep", lambda sweeper: None),
     "limits": ("poolkeeper.engine.admission.within_limits", lambda hosts, out, limits: list(hosts)),
 }

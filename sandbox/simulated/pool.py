@@ -1,9 +1,12 @@
 """The simulated pool: hosts, a collector, a clock, and a record of what happened to each host."""
 
 import heapq
+import os
+import signal
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
@@ -32,9 +35,9 @@ class SimulatedPool:
         self.masters: dict[str, Ad] = {}
         self.log: list[Happening] = []
         self.listeners: list[Callable[[Happening], None]] = []
-        self.on_call: Callable[[int, tuple[object, ...]], None] | None = (
-            None  # Given the caller's process id.
-        )
+        # These are given the caller's process id. Only the first may block.
+        self.before_call: Callable[[int, tuple[object, ...]], None] = lambda process, call: None
+        self.on_call: Callable[[int, tuple[object, ...]], None] | None = None
         self.collector_answers = True
         self.latency = 0.0  # Seconds that each of a worker's calls takes.
         self.calls: dict[str, int] = {}
@@ -95,6 +98,27 @@ class SimulatedPool:
                 action()
 
         self.listeners.append(listen)
+
+    def freeze_before(self, is_fatal: Callable[[tuple[object, ...]], bool]) -> Callable[[], None]:
+        """Stop the next worker that is about to make such a call. Returns what wakes it, and lets that go."""
+        woken, frozen = threading.Event(), list[int]()
+
+        def hold(process: int, call: tuple[object, ...]) -> None:
+            with self.lock:
+                if frozen or woken.is_set() or not is_fatal(call):
+                    return
+                frozen.append(process)
+                os.kill(process, signal.SIGSTOP)
+            woken.wait()
+
+        def wake() -> None:
+            with self.lock, suppress(ProcessLookupError):
+                woken.set()
+                for process in frozen:
+                    os.kill(process, signal.SIGCONT)
+
+        self.before_call = hold
+        return wake
 
     def hosts_that(self, what: str, detail: str | None = None) -> list[str]:
         """Short names, in order, once for each time: `hosts_that("ran", "install")`."""

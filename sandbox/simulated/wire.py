@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from poolkeeper.errors import Trouble, Unreachable
+from poolkeeper.errors import Fault, Trouble, Unreachable
+from poolkeeper.fence import TOO_LATE, start_by
 from sandbox.simulated.answers import Answers, Silence
 from sandbox.simulated.pool import SimulatedPool
 
@@ -43,9 +44,11 @@ class Server:
     def _answer(self, connection: socket.socket) -> None:
         with connection, connection.makefile("rb") as calls, suppress(EOFError, OSError, pickle.PickleError):
             while True:
-                identity, process, call = pickle.load(calls)
+                identity, process, latest, call = pickle.load(calls)
+                self.pool.before_call(process, call)
                 try:
-                    result = Answers(self.pool, identity, process)(*call)
+                    in_time = time.monotonic() < latest
+                    result = Answers(self.pool, identity, process)(*call) if in_time else Fault(TOO_LATE)
                 except Silence as silence:
                     time.sleep(DEADLINE)
                     result = Unreachable(str(silence))
@@ -62,13 +65,14 @@ class Wire:
         self._idle: deque[tuple[socket.socket, BinaryIO]] = deque()
 
     def __call__(self, *call: Any) -> Any:
+        message = pickle.dumps((*self._caller, start_by(), call))
         try:
             connection, replies = self._idle.pop()
         except IndexError:
             connection = socket.socket(socket.AF_UNIX)
             connection.connect(self._path)
             replies = connection.makefile("rb")
-        connection.sendall(pickle.dumps((*self._caller, call)))
+        connection.sendall(message)
         result = pickle.load(replies)
         self._idle.append((connection, replies))
         if isinstance(result, Trouble):

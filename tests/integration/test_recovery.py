@@ -1,7 +1,7 @@
 """Runs outlive their workers and Redis, and go on from the step that they were in."""
 
-import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -81,15 +81,15 @@ def test_a_lane_whose_ticket_is_gone_is_handed_out_again(site):
 
 def test_a_frozen_worker_does_no_harm_when_it_wakes(site):
     frozen = site.workers[0]
-    # At a host that is alone in its stage: others could be in the gap that docs/safety.md names.
-    site.pool.when("off", lambda: frozen.send_signal(signal.SIGSTOP), "cm.sim.test")
+    wake = site.pool.freeze_before(lambda call: "DAEMONS_OFF" in repr(call))
     run = site.submit("upgrade")
+    until(lambda: "T (stopped)" in Path(f"/proc/{frozen.pid}/status").read_text(), 60, "the freeze")
     site.start_worker()
     assert site.settled(run).state == "succeeded"
 
     for host in site.pool.execute:
         host.add_job()
-    frozen.send_signal(signal.SIGCONT)
+    wake()
     site.await_worker(frozen)
     site.workers[1].terminate()
 

@@ -1,5 +1,10 @@
-from poolkeeper.engine import sweeper
+import time
+
+import pytest
+
+from poolkeeper.engine import lease, sweeper
 from poolkeeper.engine.records import Lane, Presence, Ticket
+from poolkeeper.fence import Superseded
 from poolkeeper.workers.app import make_app, task_name
 from sandbox import until
 
@@ -21,6 +26,23 @@ def test_a_ticket_is_not_taken_from_a_worker_whose_heartbeat_is_only_late(new_si
     assert survives(5, ["t"])
     assert survives(6, [])
     assert not survives(8, [])
+
+
+def test_a_ticket_is_not_taken_while_a_call_made_under_it_could_still_arrive(new_site, monkeypatch):
+    monkeypatch.setattr(lease, "START_WITHIN", 1)
+    monkeypatch.setattr(lease, "FRESH_FOR", 0)
+    ledger = new_site(workers=0).ledger
+    change, broom = ledger.change(), sweeper.Sweeper(ledger)
+    change.put_ticket(ticket := Ticket("t", 1, "work", 0, 0, 1, []))
+    change.commit()
+    held = lease.Lease(ledger, ticket, longest_call=1)
+    time.sleep(1)
+    confirmed = held.confirm()
+
+    until(lambda: broom.revoke(held.ticket) or not ledger.tickets(), 30, "the lease to end")
+    assert time.monotonic() > confirmed + 1.99
+    with pytest.raises(Superseded):
+        held.confirm()
 
 
 def test_a_retry_that_a_stepped_clock_put_an_hour_off_is_handed_out_again(site):

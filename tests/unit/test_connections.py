@@ -2,13 +2,16 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 from kombu import Connection
 
+from poolkeeper.condor.children import Children
 from poolkeeper.config import ConfigFile
-from poolkeeper.errors import Failure
+from poolkeeper.errors import Failure, Fault
+from poolkeeper.fence import START_WITHIN, Superseded, fenced
 from poolkeeper.hosts.machine import Machine
 from poolkeeper.hosts.shell import Shell
 from poolkeeper.workers.app import broker_url
@@ -39,6 +42,40 @@ def test_the_folder_of_control_sockets_is_made_again_when_it_has_been_cleaned_aw
     shell = shell_with('echo poolkeeper:; printf "%s\\n" "$@" | sed -n "s|^-oControlPath=\\(.*\\)/.*|\\1|p"')
     shutil.rmtree(shell.script(Machine("wn001"), "true").strip())
     assert Path(shell.script(Machine("wn001"), "true").strip()).stat().st_mode & 0o777 == 0o700
+
+
+def test_a_script_that_reaches_its_host_late_is_not_run(shell_with, tmp_path):
+    # This ssh passes on what follows the opening only after a while.
+    shell = shell_with("{ sed -u '/^} <.dev.null$/q'; sleep 3; cat; } | sh -s")
+    with fenced(lambda: time.monotonic() - START_WITHIN + 2.5), pytest.raises(Fault, match="held up"):
+        shell.script(Machine("wn001"), f"touch {tmp_path}/late")
+    assert not (tmp_path / "late").exists()
+
+
+def test_a_worker_asks_for_its_right_only_once_the_host_has_answered(shell_with, tmp_path):
+    def confirm():
+        if (tmp_path / "logged in").exists():
+            raise Superseded
+        return time.monotonic()
+
+    shell = shell_with(f"sleep 0.2; touch '{tmp_path}/logged in'; sh -s")
+    with fenced(confirm), pytest.raises(Superseded):
+        shell.script(Machine("wn001"), f"touch {tmp_path}/late")
+    assert not (tmp_path / "late").exists()
+
+
+def test_a_login_that_hangs_is_given_up(shell_with, tmp_path):
+    (tmp_path / "poolkeeper.toml").write_text('timeouts.ssh = "1s"')
+    (tmp_path / "poolkeeper.toml").chmod(0o600)
+    with pytest.raises(Fault, match="no answer in 1"):
+        shell_with("exec sleep 60").script(Machine("wn001"), "true")
+
+
+def test_a_call_to_the_bindings_that_is_past_its_time_is_dropped():
+    children = Children({"CONDOR_CONFIG": "ONLY_ENV"})
+    with fenced(lambda: time.monotonic() - START_WITHIN), pytest.raises(Fault, match="held up"):
+        children.call(30, "unparsable", {"START": "("})
+    assert children.call(30, "unparsable", {"START": "("}) == ["START"]
 
 
 def test_celery_gets_the_database_of_a_url_with_options_that_only_redis_py_knows():
