@@ -16,8 +16,8 @@ class Condor:
         own_config = self._settings.condor_config
         self._children = Children({"CONDOR_CONFIG": str(own_config)} if own_config else {})
 
-    def call(self, name: str, *arguments: Any, patience: int = 1) -> Any:
-        return self._children.call(patience * self._config.current().timeouts.call, name, *arguments)
+    def call(self, name: str, *arguments: Any, extra_time: float = 0) -> Any:
+        return self._children.call(self._config.current().timeouts.call + extra_time, name, *arguments)
 
     def query(self, name: str, *arguments: Any) -> Any:
         """A call whose answer grows with the pool."""

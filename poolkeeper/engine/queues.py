@@ -13,6 +13,7 @@ from poolkeeper.values import some
 
 MOST_JOBS = 100_000
 MOST_IDS = 1000
+SCHEDD_BLOCKS_FOR = 20  # If it and the negotiator start to authenticate to each other at the same moment.
 JOB_ID = re.compile(r"(?:(?P<schedd>[^#]+)#)?(?P<id>\d{1,9}(\.\d{1,9})?)(#\d+)?", re.ASCII)
 
 
@@ -89,9 +90,8 @@ def queues(pool: Pool, typed: list[str], only: JobFilter) -> list[Queue]:
 def listing(pool: Pool, schedd: Ad, wanted: str) -> list[QueuedJob]:
     if not schedd.address:
         raise Fault("the collector does not list its schedd")
-    # A dead one must not take a long query's time. But a live one blocks for 20 s if it and the negotiator
-    # start to authenticate to each other at the same moment.
-    pool.condor.call("queues.answers", schedd.address, patience=5)
+    # A dead one must not take a long query's time.
+    pool.condor.call("queues.answers", schedd.address, extra_time=SCHEDD_BLOCKS_FOR)
     jobs: list[QueuedJob] = pool.condor.query(
         "queues.listing", schedd.address, schedd.name, wanted, MOST_JOBS + 1
     )

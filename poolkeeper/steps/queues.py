@@ -3,19 +3,18 @@
 from poolkeeper.condor.facts import release
 from poolkeeper.condor.queued import QueuedJob
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.queues import JobFilter
+from poolkeeper.engine.queues import SCHEDD_BLOCKS_FOR, JobFilter
 from poolkeeper.engine.step import Step
 from poolkeeper.errors import Failure, Fault
 from poolkeeper.values import counted, some
 
-SILENCE = 25  # A live schedd can block for 20 s on the negotiator.
 REMOVED = 3
 IGNORES_PROMPTS = (25, 14)
 
 
 class AtSchedds(Step, frozen=True):
     def fault_patience(self, host: Host) -> float:
-        return SILENCE
+        return SCHEDD_BLOCKS_FOR + host.config.timeouts.call
 
     def schedds(self, host: Host) -> dict[str, str]:
         """Addresses by name."""

@@ -27,7 +27,7 @@ class SimulatedCondor(Condor):
         self._ask, self._own_collectors = ask, [f"cm.{DOMAIN}"]
         self._places = threading.Semaphore(MOST_AT_ONCE)
 
-    def call(self, name: str, *arguments: Any, patience: int = 1) -> Any:
+    def call(self, name: str, *arguments: Any, extra_time: float = 0) -> Any:
         with self._places:
             return self._ask(name, *arguments)
 
