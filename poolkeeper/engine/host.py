@@ -37,6 +37,7 @@ class Batch:
         self.pool, self.run, self.ticket, self.config = pool, run, ticket, pool.config
         self.names = [lane.host for lane in lanes]
         self.ticket_lock = threading.RLock()
+        self._epoch = time.time() - time.monotonic()
         self._answers: dict[str, Any] = {}
         self._asking = threading.RLock()
         if machines is None:
@@ -47,6 +48,10 @@ class Batch:
             Host(self, lane, machine, marks.get(lane.host) or Marks(), applied.get(lane.host, 0))
             for lane, machine in zip(lanes, machines, strict=True)
         ]
+
+    def now(self) -> float:
+        """The time, by a clock that is not stepped while the batch lasts."""
+        return self._epoch + time.monotonic()
 
     def shared(self, name: str, ask: Callable[[], T]) -> T:
         with self._asking:
@@ -96,6 +101,15 @@ class Host:
         installed                          the build that the install left
         """
         return self.lane.notes
+
+    @property
+    def waited(self) -> float:
+        """Seconds in this step, without pauses, outages and steps of the clock."""
+        return self.batch.now() - self.lane.since
+
+    @property
+    def faulting_for(self) -> float:
+        return self.batch.now() - self.lane.faulting_since if self.lane.faulting_since else 0
 
     @property
     def was_on(self) -> list[str]:

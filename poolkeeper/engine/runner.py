@@ -1,7 +1,6 @@
 """Runs one step over a ticket's lanes, and commits the outcome. Hosts that wait, fail or lag split off."""
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
@@ -92,15 +91,15 @@ class Attempt:
         return ticket
 
     def try_host(self, host: Host) -> Result:
-        step, lane = self.step, host.lane
-        lane.forgive_delay(time.time())
+        step, lane, now = self.step, host.lane, self.batch.now
+        lane.forgive_delay(now())
         try:
             with fenced(self.lease.confirm):
                 verdict = step.check(host)
-                if isinstance(verdict, Needed) and abs(time.time() - lane.applied) > step.settles_in:
+                if isinstance(verdict, Needed) and abs(now() - lane.applied) > step.settles_in:
                     self.lease.confirm()  # A site's own step may act by other ways than ours.
                     step.apply(host)
-                    lane.applied = time.time()
+                    lane.applied = now()
                     verdict = step.check(host)
         except Trouble as trouble:
             return trouble
@@ -128,7 +127,7 @@ class Attempt:
 
     def commit(self, results: dict[Host, Result], staying: list[Host] | None = None) -> Ticket | None:
         """`staying` are laggards, which keep the ticket."""
-        now, ticket = time.time(), self.ticket
+        now, ticket = self.batch.now(), self.ticket
         self.amend([host for host, result in results.items() if isinstance(result, Done)], "after")
         # A lane that starts over may have jobs again, which a reconfig under that setting would evict.
         if again := [host for host, result in results.items() if isinstance(result, Again)]:

@@ -48,10 +48,11 @@ def prompt_schedds(host: Host) -> None:
             host.condor.reschedule(schedd)
 
 
-def age(times: dict[str, Any], name: str, now: float) -> float:
-    """Seconds since `name` was first noted. A clock that is stepped back does not lengthen the wait."""
-    times[name] = min(now, times.get(name, now))
-    return float(now - times[name])
+def age(host: Host, times: dict[str, Any], name: str) -> float:
+    """Seconds of waiting since `name` was first noted. `waited` starts again with each step."""
+    waited = host.waited
+    times[name] = min(waited, times.get(name, waited))
+    return float(waited - times[name])
 
 
 def start_of(job: Job) -> str:
@@ -87,7 +88,7 @@ class Empty(Step, frozen=True):
             )
         if leaving := [job for job in jobs if sent.get(start_of(job))]:
             return Waiting(f"the vacating of {listing(leaving)}", turn=True)
-        if unheard := self.checkpoints_unheard(host, now):
+        if unheard := self.checkpoints_unheard(host):
             return Waiting(f"the checkpoint of {listing(unheard)}", turn=True)
         prompt_schedds(host)
         if jobs and self.leaves and self.eviction.evict_after is None:
@@ -158,7 +159,7 @@ class Empty(Step, frozen=True):
             times.append(now + max(1, self.eviction.max_loss / 4))
         return min((each for each in times if each and each > now), default=None)
 
-    def checkpoints_unheard(self, host: Host, now: float) -> list[Job]:
+    def checkpoints_unheard(self, host: Host) -> list[Job]:
         """An empty host does not prove that a checkpoint was saved. Only the job's schedd can tell."""
         expected, unheard = host.notes.get("checkpoints", {}), []
         for start, stored in list(expected.items()):
@@ -167,7 +168,7 @@ class Empty(Step, frozen=True):
                 arrived = host.condor.checkpoint_arrived(job)
             except Fault:
                 arrived = None
-            if not arrived and age(stored, "left", now) < (CHECKPOINT_NEWS if arrived is None else 2):
+            if not arrived and age(host, stored, "left") < (CHECKPOINT_NEWS if arrived is None else 2):
                 unheard.append(job)
                 continue
             if not arrived:
@@ -206,7 +207,7 @@ class QueueQuiet(Step, frozen=True):
             for job in at_risk:
                 host.remark(f"Job {job.label} was not waited for.")
         elif at_risk:
-            host.notes["last stirred"] = now
+            host.notes["last stirred"] = host.waited
             return Waiting(listing(at_risk) + ending(at_risk), deadline)
         elif host.by_ssh and any(job.dagman for job in jobs):
             return self.dags_at_rest(host, now)
@@ -215,10 +216,9 @@ class QueueQuiet(Step, frozen=True):
     def dags_at_rest(self, host: Host, now: float) -> Verdict:
         """A script would be killed and run again, and DAGMan starts the next soon after a job ends."""
         if scripts := host.shell.dag_scripts(host.machine):
-            host.notes["last stirred"] = now
+            host.notes["last stirred"] = host.waited
             return Waiting(counted(scripts, "DAG script"), now + 1)
-        at_rest_for = min(now - host.lane.since, age(host.notes, "last stirred", now))
-        if self.for_long and at_rest_for < DAGMAN_REACTS_IN:
+        if self.for_long and age(host, host.notes, "last stirred") < DAGMAN_REACTS_IN:
             return Waiting("its DAGs to come to rest", now + 1)
         return Done()
 
@@ -230,11 +230,11 @@ def may_have_jobs(access_point: Host, name: str) -> bool:
         return True
     if lane.open and lane.held and lane.stage >= access_point.lane.stage:
         return False
-    now, silent_since = time.time(), access_point.notes.setdefault("silent since", {})
+    silent_since = access_point.notes.setdefault("silent since", {})
     try:
         startds = access_point.peer(access_point.pool.ledger.machines([name])[name]).running("STARTD")
     except Unreachable:
-        return age(silent_since, name, now) < access_point.config.timeouts.unreachable
+        return age(access_point, silent_since, name) < access_point.config.timeouts.unreachable
     silent_since.pop(name, None)
     return bool(startds)
 

@@ -1,6 +1,5 @@
 """The site's commands for before and after a run."""
 
-import time
 from typing import Literal
 
 from poolkeeper.engine.host import Host
@@ -13,8 +12,7 @@ BLIP = 5
 
 
 def may_be_a_blip(host: Host) -> bool:
-    since = host.lane.faulting_since
-    return not since or time.time() - since < min(BLIP, host.config.timeouts.unreachable / 2)
+    return host.faulting_for < min(BLIP, host.config.timeouts.unreachable / 2)
 
 
 class Hooked(Once, frozen=True):
@@ -64,7 +62,7 @@ class Hooked(Once, frozen=True):
     def await_elsewhere(self, host: Host) -> Verdict:
         """Only a worker that has the marker can tell how it stands, and one will take a later look."""
         command = f"the {self.name(host)} command, which was begun on another admin host"
-        if time.time() - host.lane.since >= self.patience(host):
+        if host.waited >= self.patience(host):
             raise failed(host, self.name(host), f"no end was seen to {command}. A retry runs it again")
         return Waiting(command)
 

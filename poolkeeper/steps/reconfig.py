@@ -66,7 +66,7 @@ class Reconfigured(Editing, frozen=True):
             return Needed()
         with self.undone_on_failure(host):
             if behind := rereading.behind(host, self.edit.names):
-                if time.time() - host.lane.since > TAKES_EFFECT_IN:
+                if host.waited > TAKES_EFFECT_IN:
                     raise Failure(f"the reconfig had no effect on {some(behind)}")
                 return Needed(f"the reconfig to take effect on {some(behind)}")
             host.running_build()  # It must still take this worker's commands.
@@ -86,8 +86,7 @@ class Reconfigured(Editing, frozen=True):
         try:
             yield
         except Trouble as trouble:
-            silent_for = time.time() - (host.lane.faulting_since or time.time())
-            if isinstance(trouble, Fault) and silent_for < SILENCE / 2:
+            if isinstance(trouble, Fault) and host.faulting_for < SILENCE / 2:
                 raise
             host.notes.pop(rereading.TELLING, None)
             try:

@@ -1,6 +1,5 @@
 """Having a host's daemons read their config again, and the proof that they did."""
 
-import time
 import zlib
 from contextlib import suppress
 from typing import NamedTuple
@@ -61,7 +60,7 @@ def behind(host: Host, edited: list[str]) -> list[str]:
         reread = master_times(host).reconfig if "MASTER" in host.notes["told"] else 0
         if 0 < reread < host.notes["told at"]:
             return ["its master"]
-        if unproven and not (reread and time.time() - host.lane.since > FOLLOWS_IN):
+        if unproven and not (reread and host.waited > FOLLOWS_IN):
             return [f"{some(stale[name])} in its {name.lower()}" for name in unproven]
     for name in filter(stale.get, stale):
         host.remark(f"Its {name.lower()} has {some(stale[name])} from elsewhere than the files.")

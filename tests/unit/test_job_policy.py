@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from poolkeeper.condor.expressions import requires
@@ -54,6 +56,7 @@ def test_versions():
     assert [skips_major(old, new) for old, new in steps] == [False, False, True, True]
 
 
-def test_a_wait_noted_by_a_fast_clock_ends_in_its_usual_time_once_the_clock_is_set_back():
+def test_a_wait_noted_in_an_earlier_step_begins_again():
     notes = {}
-    assert [age(notes, "left", now) for now in (4600, 4605, 1005, 1035)] == [0, 5, 0, 30]
+    ages = [age(SimpleNamespace(waited=waited), notes, "left") for waited in (4600, 4605, 0, 30)]
+    assert ages == [0, 5, 0, 30]
