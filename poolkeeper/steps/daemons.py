@@ -64,13 +64,30 @@ class HeldOff(Step, frozen=True):
         host.put_dropins()
 
 
-class HeldOffAhead(HeldOff, frozen=True):
-    """The daemons will stay off when the master restarts.
+def runs_schedd(host: Host) -> bool:
+    """Its jobs outlive it only for their leases, so its return must not depend on a worker, Redis or ssh."""
+    return any("SCHEDD" in name for name in host.was_on)
 
-    It goes before `Off`, so that a failure leaves a schedd on. No pause may come between the two.
-    """
+
+class HeldOffAhead(HeldOff, frozen=True):
+    """The daemons will stay off when the master restarts, unless it runs a schedd."""
 
     disrupts: ClassVar[bool] = True
+
+    def before(self, marks: Marks, host: Host) -> None:
+        if not runs_schedd(host):
+            super().before(marks, host)
+
+
+class OffAhead(Off, frozen=True):
+    """Only the master runs, unless it runs a schedd."""
+
+    def before(self, marks: Marks, host: Host) -> None:
+        if not runs_schedd(host):
+            super().before(marks, host)
+
+    def check(self, host: Host) -> Verdict:
+        return Done() if runs_schedd(host) else super().check(host)
 
 
 class Restarted(Step, frozen=True):
@@ -88,12 +105,20 @@ class Restarted(Step, frozen=True):
         return Needed(f"its master to come back on {short_build(installed)}")
 
     def is_still_the_old(self, host: Host, running: str) -> bool:
-        """Where neither build nor address changes, the new master is the one that lists no daemons."""
-        alike = (running, host.machine.address) == (host.notes["build"], host.notes["address"])
-        return alike and host.machine.shared_port and bool(host.marks.swap and host.daemons())
+        """Where neither build nor address changes, the new master has new daemons, or lists none."""
+        if (running, host.machine.address) != (host.notes["build"], host.notes["address"]):
+            return False
+        if old := host.notes.get("old pids"):
+            present = pids(host)
+            return not (present and present.isdisjoint(old))
+        return host.machine.shared_port and bool(host.marks.swap and host.daemons())
 
     def apply(self, host: Host) -> None:
         confirm_empty(host)
+        if not host.marks.swap and (old := pids(host)):
+            if host.by_ssh:
+                host.require_sound_config()  # Or the master would stop them, and not come back.
+            host.notes["old pids"] = sorted(old)
         host.send(Command.RESTART)
         host.notes["restarted"] = True
 
@@ -180,6 +205,10 @@ class On(Step, frozen=True):
         else:
             host.send(Command.DAEMONS_OFF, *reconfig)
         host.notes["swapped"] = False
+
+
+def pids(host: Host) -> set[int]:
+    return {daemon.pid for daemon in host.running().values()}
 
 
 def has_new_binary(host: Host) -> bool:

@@ -4,8 +4,7 @@ import time
 
 import pytest
 
-from poolkeeper.errors import Failure, Refused
-from sandbox.simulated.answers import Answers
+from poolkeeper.errors import Refused
 
 
 def has_schedd(site):
@@ -53,19 +52,36 @@ def test_a_host_that_is_being_retried_still_has_its_jobs(site):
     site.await_waiting(run, "ap", "1 job")
 
 
-def test_a_restart_that_cannot_write_its_setting_leaves_the_schedd_on(site, monkeypatch):
-    put = Answers.put
-
-    def put_all_but_the_swap(answers, name, site_id, dropins):
-        if dropins.swap:
-            raise Failure("over ssh: cannot write it. Is the disk full or read-only?")
-        return put(answers, name, site_id, dropins)
-
-    monkeypatch.setattr(Answers, "put", put_all_but_the_swap)
-    run = site.submit("restart ap")
-
-    assert site.settled(run).state == "failed"
+@pytest.mark.parametrize("request_", ["restart ap", "rolling-upgrade ap", "roll install ap"])
+def test_a_schedd_comes_back_from_a_restart_with_no_worker_left(site, request_):
+    site.pool.when("off", site.workers[0].kill)
+    run = site.submit(request_)
+    site.workers[0].wait(60)
     assert has_schedd(site)
+
+    site.start_worker()
+    assert site.settled(run).state == "succeeded"
+    assert site.pool["ap"].as_found
+
+
+def test_a_config_that_breaks_at_the_last_moment_leaves_the_schedd_on(site):
+    host = site.pool["ap"]
+
+    def break_config(process, call):
+        if call[0] == "build" and host.gates["SCHEDD"]:
+            host.config_error = "garbage"
+
+    site.pool.before_call = break_config
+    assert site.run("restart ap").state == "failed"
+    assert has_schedd(site)
+
+
+def test_a_schedd_that_was_turned_off_by_hand_does_not_start_in_a_restart(site):
+    site.pool["ap"].stop("SCHEDD")
+    site.pool.log.clear()
+    assert site.run("restart ap").state == "succeeded"
+    assert site.pool.hosts_that("restarted") == ["ap"]
+    assert not has_schedd(site)
 
 
 @pytest.mark.parametrize("request_", ["rolling-upgrade wn001", "roll install wn001"])

@@ -1,4 +1,4 @@
-"""A worker freezes at the worst moment: it has confirmed its ticket, and is about to send a command."""
+"""A worker is lost at the worst moment, such as just before it sends a command."""
 
 import signal
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sandbox import jobs, until
-from tests.acceptance.judging import detached
+from tests.acceptance.judging import detached, our_files
 
 REDIS = "10.77.0.1"
 FREEZING_WORKER = """
@@ -73,6 +73,20 @@ def test_a_late_off_evicts_no_job(site):
     job.finish()
     assert (job.starts, job.evictions) == (1, 0)
     assert site.lab.daemons("wn001") == {"master", "startd"}
+
+
+def test_a_schedd_comes_back_from_a_restart_with_no_worker_left(site):
+    lab, job = site.lab, jobs.plain(site.lab).wait_running()
+    worker, old = site.start_worker("nothing that is sent"), lab.on("ap", "pgrep -x condor_schedd")
+    run = detached(site.keeper, "restart", "ap")
+    lab.on("ap", f"while kill -0 {old}; do sleep 0.01; done")
+    worker.kill()
+
+    until(lambda: "schedd" in lab.daemons("ap"), 60, "the schedd to come back")
+    site.start_worker("nothing that is sent")
+    site.keeper("watch", run)
+    assert (job.finish().starts, job.evictions) == (1, 0)
+    assert not our_files(lab)
 
 
 def test_a_late_edit_does_not_undo_a_later_one(site):
