@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -51,11 +52,17 @@ def refuse_if_others_can_write(path: Path) -> None:
     group_is_shared = status.st_gid != os.getegid()
     if status.st_mode & 0o002 or (status.st_mode & 0o020 and group_is_shared):
         raise Refused(f"Others can write {path}. Run: chmod go-w {path}")
+    trusted = 0, os.geteuid(), int(os.environ.get("SUDO_UID", 0))
+    # A container gets its config read-only, and under the id that its owner has outside.
+    if status.st_uid not in trusted and not os.statvfs(path).f_flag & os.ST_RDONLY:
+        raise Refused(f"{path} belongs to another user, who can write it. Run: chown root {path}")
 
 
 def load(path: Path) -> Config:
     text = read_text(path)
     refuse_if_others_can_write(path)
+    if not (folder := path.resolve().parent).stat().st_mode & stat.S_ISVTX:
+        refuse_if_others_can_write(folder)
     if (at := text.find("\N{NO-BREAK SPACE}")) >= 0:
         line = text.count("\n", 0, at) + 1
         raise Refused(f"{path}, line {line}: a no-break space was pasted in. Type a plain space there.")

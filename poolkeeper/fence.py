@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 START_WITHIN = 5
-TOO_LATE = "the worker was held up, so its call was dropped"
 
 Confirm = Callable[[], float]
 """Raises `Superseded`, or gives a recent moment, by `time.monotonic`, at which the work was still ours."""
@@ -20,6 +19,10 @@ _confirm: ContextVar[Confirm] = ContextVar("confirm", default=lambda: math.inf)
 
 class Superseded(Exception):
     """The work has passed to another worker, or is no longer wanted."""
+
+
+class Late(Exception):
+    """A call was dropped. It is no `Trouble`, which a step might take for news of its host."""
 
 
 @contextmanager

@@ -39,7 +39,13 @@ PROGRAM = "poolkeeper"
 def redis_url(config: Config) -> str:
     if config.redis_url is None:
         return f"unix://{config.state_dir / 'redis.sock'}"
-    url = urlsplit(config.redis_url)
+    try:
+        url = urlsplit(config.redis_url)
+        is_sound = url.port != 0 and (url.scheme == "unix" or "@" not in url.path + url.fragment)
+    except ValueError:  # Its message can quote the password.
+        is_sound = False
+    if not is_sound:
+        raise Refused("redis_url is no URL. Check its port, and put any password in redis_password_file.")
     if url.scheme not in ("redis", "rediss", "unix"):
         raise Refused("redis_url must start with redis://, rediss:// or unix://.")
     if config.redis_password_file is None:

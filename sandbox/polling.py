@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from pathlib import Path
+from subprocess import Popen
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -15,3 +17,7 @@ def until(predicate: Callable[[], T | None], seconds: float, what: str) -> T:
             raise TimeoutError(f"Waited {seconds:g} s for {what}.")
         time.sleep(0.2)
     return result
+
+
+def await_freeze(process: Popen[Any]) -> None:
+    until(lambda: "T (stopped)" in Path(f"/proc/{process.pid}/status").read_text(), 60, "the freeze")

@@ -14,7 +14,7 @@ from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Lane
 from poolkeeper.engine.step import Done
 from poolkeeper.errors import Fault, Trouble
-from poolkeeper.fence import Superseded, fenced
+from poolkeeper.fence import Late, Superseded, fenced
 from poolkeeper.steps.gate import Gated, enforce_holds
 
 QUIET_POLL = 30  # With no host held.
@@ -93,7 +93,7 @@ class Watcher:
         settled = False
         try:
             settled = self.restore(name)
-        except (RedisError, Superseded):
+        except (RedisError, Superseded, Late):
             pass
         except Trouble as trouble:
             if name not in self.unsettled:

@@ -15,8 +15,8 @@ import time
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
-from poolkeeper.fence import TOO_LATE, start_by
+from poolkeeper.errors import Failure, Trouble, Unreachable
+from poolkeeper.fence import Late, start_by
 
 MOST_AT_ONCE = 128
 START_UP = 30
@@ -49,7 +49,7 @@ class Children:
                 raise Unreachable(f"no answer in {deadline:g} s") from None
             with self._choosing:
                 self._idle.append(child)
-        if isinstance(result, Trouble):
+        if isinstance(result, Exception):
             raise result
         return result
 
@@ -94,7 +94,7 @@ def fork_on_order() -> None:
                     # First, so that a child that is itself frozen after its look at the clock dies on waking.
                     signal.setitimer(signal.ITIMER_REAL, deadline)
                     try:
-                        result = calls.call(name, arguments) if time.monotonic() < latest else Fault(TOO_LATE)
+                        result = calls.call(name, arguments) if time.monotonic() < latest else Late()
                     except Exception as error:
                         result = error if isinstance(error, Trouble) else Failure(f"{name}: {error!r}")
                     signal.setitimer(signal.ITIMER_REAL, 0)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from pathlib import Path
 from typing import TypeVar
 
@@ -77,8 +78,9 @@ class Pool:
         return [name.partition(".")[2] for name in names]
 
     def each(self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
+        context = copy_context()  # It has the caller's fence.
         with ThreadPoolExecutor(self.config.parallel) as threads:
-            return list(threads.map(work, items))
+            return list(threads.map(lambda item: context.copy().run(work, item), items))
 
     def inventory(self) -> Inventory:
         """What the ledger remembers, brought up to date from the collector if that answers."""
@@ -149,10 +151,7 @@ class Pool:
 
     def assign_groups(self, inventory: Inventory, matches: dict[str, set[str]]) -> None:
         groups = self.config.groups
-        named = {
-            name: {host for word in selection.words(listed(group.hosts)) for host in selection.expand(word)}
-            for name, group in groups.items()
-        }
+        named = {name: self._named_in(name) for name in groups}
         # A host with no slots in the collector cannot be judged by a constraint, so it stays where it was.
         judged = set(self.condor.loads(self.ledger.site)) if matches else set()
         for host, machine in inventory.machines.items():
@@ -165,6 +164,17 @@ class Pool:
                 or (group.constraint and name in remembered)
             ]
             machine.glidein |= GLIDEINS in machine.groups
+
+    def _named_in(self, group: str) -> set[str]:
+        return set(selection.names(listed(self.config.groups[group].hosts)))
+
+    def _require_unambiguous(self, group: str, inventory: Inventory) -> None:
+        directory = selection.Directory(inventory.machines)
+        try:
+            for name in self._named_in(group):
+                directory.find(name)
+        except Refused as refusal:
+            raise Refused(f"In the config's group {group}, {refusal}") from None
 
     def learn(self, entries: list[addresses.Entry]) -> list[Machine]:
         """Remember the masters in an addresses file, asking each for what the file leaves out."""
@@ -181,7 +191,7 @@ class Pool:
                     f"No master answers at {entry.address}. Put its host's name after it, or remove it."
                 )
             if not in_domains(name, domains):
-                raise Refused(f"{printable(name)} is outside the domains of pool {self.name}.")
+                raise Refused(f"{printable(name)} is not a full name in the domains of pool {self.name}.")
             machine = known.get(name, Machine(name))
             return replace(machine, address=entry.address, roles=roles or machine.roles, removed=None)
 
@@ -198,6 +208,8 @@ class Pool:
             chosen = selection.select(typed or ["all"], inventory.machines, self.config.groups)
         except Refused as refusal:
             raise Refused(" ".join([str(refusal), *inventory.warnings])) from None
+        for group in {word[1:] for word in selection.words(typed) if word.startswith("@")}:
+            self._require_unambiguous(group, inventory)
         if constraint:
             matches = self.condor.matching(constraint)
             chosen = [machine for machine in chosen if machine.name in matches]

@@ -19,7 +19,7 @@ from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import POOL, Ticket
 from poolkeeper.engine.step import Again, Done, Leave, Needed, Step, Verdict, Waiting, load
 from poolkeeper.errors import Failure, Fault, Trouble
-from poolkeeper.fence import Superseded, fenced
+from poolkeeper.fence import Late, Superseded, fenced
 from poolkeeper.values import printable, span
 
 Result = Verdict | Trouble
@@ -103,6 +103,8 @@ class Attempt:
                     verdict = step.check(host)
         except Trouble as trouble:
             return trouble
+        except Late:
+            return Fault("the worker was held up, so its call was dropped")
         except (Superseded, RedisError):
             raise
         except Exception as error:

@@ -14,9 +14,10 @@ from msgspec import Struct
 from poolkeeper.errors import Refused
 from poolkeeper.hosts.machine import ADDRESS, HOST_NAME
 
+GAP = r"[\s,;]+"
 LINE = re.compile(
-    rf"""["']?(?P<address>{ADDRESS.pattern})["']?[,;]?"""
-    rf"(\s+(?P<host>{HOST_NAME.pattern})\.?(\s+(?P<daemons>[\w,]+|-))?)?(\s+#.*)?",
+    rf"""["']?(?P<address>{ADDRESS.pattern})["']?"""
+    rf"({GAP}(?P<host>{HOST_NAME.pattern})\.?({GAP}(?P<daemons>\w+({GAP}\w+)*|-))?)?({GAP}(#.*)?)?",
     re.ASCII | re.IGNORECASE,
 )
 
@@ -37,7 +38,8 @@ def parse(text: str) -> list[Entry]:
         if not line or line.startswith("#"):
             continue
         if not (found := LINE.fullmatch(line)):
-            raise Refused(f"Line {number} is not a master's address, such as <192.0.2.7:9618>: {line[:80]}")
+            example = "<192.0.2.7:9618> wn001.example.org STARTD"
+            raise Refused(f"Line {number} is not a master's address, host and daemons, such as {example}")
         alias = re.search(r"[?&]alias=([\w.-]+)", found["address"])
         host = found["host"] or (alias[1] if alias else "")
         daemons = found["daemons"] and re.findall(r"\w+", found["daemons"].upper())

@@ -76,6 +76,11 @@ attempt() {
   printf '%s' "$output" | tail -c 600
 }
 
+# working_daemons: the kernel keeps 15 characters of a name. A new host may have no ps.
+working_daemons() {
+  grep -hsE '^condor_(startd|schedd|collecto|negotiat)' /proc/[0-9]*/comm || true
+}
+
 # dag_scripts: how many PRE and POST scripts DAGMan is running. A job's ad tells minutes late.
 dag_scripts() {
   ps -e -o pid= -o ppid= -o comm= | awk '

@@ -84,27 +84,41 @@ def as_range(numbers: list[str]) -> str:
     return "[" + ",".join("-".join(dict.fromkeys(span)) for span in spans) + "]"
 
 
-def select(typed: Iterable[str], known: dict[str, Machine], groups: Iterable[str]) -> list[Machine]:
-    by_short_name = defaultdict(list)
-    for name in known:
-        by_short_name[name.partition(".")[0]].append(name)
-    chosen: set[str] = set()
-    named = 0
+def names(typed: Iterable[str]) -> Iterator[str]:
+    count = 0
     for word in dict.fromkeys(words(typed)):
-        if word.lower() == "all" or word.startswith("@"):
-            chosen.update(members(word, known, groups))
-            continue
-        names = expand(word)
-        if (named := named + len(names)) > MOST_HOSTS:
+        expanded = expand(word)
+        if (count := count + len(expanded)) > MOST_HOSTS:
             raise Refused(f"More than {MOST_HOSTS} hosts are named.")
-        for name in names:
-            matches = [name] if name in known else by_short_name.get(name, [])
-            if not matches:
-                nearest = suggestion(name, known if "." in name else by_short_name)
-                raise Refused(f"The pool has no host named {name}.{nearest}")
-            if len(matches) > 1:
-                raise Refused(f"{name} could be {some(matches)}. Give the full name.")
-            chosen.add(matches[0])
+        yield from expanded
+
+
+class Directory:
+    """Finds hosts by their full or short names."""
+
+    def __init__(self, known: dict[str, Machine]) -> None:
+        self.known, self.by_short_name = known, defaultdict[str, list[str]](list)
+        for name in known:
+            self.by_short_name[name.partition(".")[0]].append(name)
+
+    def find(self, name: str) -> str | None:
+        matches = [name] if name in self.known else self.by_short_name.get(name, [])
+        if len(matches) > 1:
+            raise Refused(f"{name} could be {some(matches)}. Give the full name.")
+        return matches[0] if matches else None
+
+    def require(self, name: str) -> str:
+        if found := self.find(name):
+            return found
+        nearest = suggestion(name, self.known if "." in name else self.by_short_name)
+        raise Refused(f"The pool has no host named {name}.{nearest}")
+
+
+def select(typed: Iterable[str], known: dict[str, Machine], groups: Iterable[str]) -> list[Machine]:
+    given = dict.fromkeys(words(typed))
+    sets = [word for word in given if word.lower() == "all" or word.startswith("@")]
+    chosen = {name for word in sets for name in members(word, known, groups)}
+    chosen.update(map(Directory(known).require, names(word for word in given if word not in sets)))
     return [known[name] for name in sorted(chosen)]
 
 

@@ -17,7 +17,7 @@ from msgspec import Struct
 from poolkeeper.condor.dropins import Dropins
 from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Failure, Unreachable
-from poolkeeper.fence import TOO_LATE, start_by
+from poolkeeper.fence import Late, start_by
 from poolkeeper.hosts.dialogue import converse
 from poolkeeper.hosts.knobs import POLICY, Knob, parse_knobs
 from poolkeeper.hosts.machine import ADDRESS, Machine
@@ -26,6 +26,7 @@ from poolkeeper.values import printable
 FUNCTIONS = files(__package__).joinpath("host.sh").read_text()
 MARKERS = "/var/lib/poolkeeper/commands"
 REPLY = "poolkeeper:"  # What comes before this is the noise of login scripts.
+LATE = "poolkeeper:late"
 SSH_FAILED = 255
 LASTING = re.compile("Permission denied|Host key verification failed|Bad configuration|Bad owner")
 
@@ -95,6 +96,9 @@ class Shell:
         outcome = self.attempt(machine, probe)
         return outcome.output if outcome.status else ""
 
+    def runs_daemons(self, machine: Machine) -> bool:
+        return "condor_" in self.script(machine, "working_daemons")
+
     def dag_scripts(self, machine: Machine) -> int:
         return int(self.script(machine, "dag_scripts").split()[-1])
 
@@ -110,6 +114,8 @@ class Shell:
         except FileNotFoundError:
             raise Failure("ssh is not installed on the worker's machine") from None
         noise, began, reply = done.stdout.partition(f"{REPLY}\n")
+        if reply.startswith(LATE):
+            raise Late
         if began and done.returncode == 0:
             return reply
         said = done.stderr if began else noise + done.stderr
@@ -163,7 +169,7 @@ def whole(script: str) -> str:
 def unless_late(script: str) -> str:
     if (seconds := start_by() - time.monotonic()) == math.inf:
         return script
-    return f"in_time {int(seconds)} || {{ {call('echo', TOO_LATE)} >&2; exit {SSH_FAILED}; }}\n{script}"
+    return f"in_time {int(seconds)} || {{ echo {LATE}; exit; }}\n{script}"
 
 
 def parse_reply(reply: str) -> tuple[defaultdict[str, list[str]], str]:

@@ -1,7 +1,6 @@
 """Hosts that join the pool, and hosts that leave it."""
 
 import time
-from contextlib import suppress
 
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Marks
@@ -16,10 +15,13 @@ SERVICE_STOPPED = Ran("stop", when_empty=False, otherwise="systemctl disable --n
 class Unused(Step, frozen=True):
     """HTCondor is not at work on the host, whatever the collector lists."""
 
+    def fault_patience(self, host: Host) -> float:
+        return host.config.timeouts.reboot  # It may still be booting.
+
     def check(self, host: Host) -> Verdict:
-        with suppress(Fault):
-            if not host.lane.held and host.running():
-                raise Failure("HTCondor is running there already")
+        # By its process table, since a master that is silent may well have jobs.
+        if not host.lane.held and host.shell.runs_daemons(host.machine):
+            raise Failure("HTCondor is running there already")
         return Done()
 
 
@@ -34,7 +36,7 @@ class ClosedInAdvance(Step, frozen=True):
         marks.execute_only = self.execute_only
 
     def fault_patience(self, host: Host) -> float:
-        return host.config.timeouts.reboot  # It may still be booting.
+        return host.config.timeouts.reboot  # Provisioning may reboot it.
 
     def apply(self, host: Host) -> None:
         host.machine.groups, host.machine.removed = self.groups[host.name], None

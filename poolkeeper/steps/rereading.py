@@ -17,11 +17,11 @@ TELLING = "telling"
 
 def tell(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) -> None:
     """`edited` are the names of the settings that the request speaks of."""
-    if master_is_current(host, disk):
+    if not (risk := risk_of_restart(host, disk, running)):
         pid = host.condor.settings(host.machine.address, ["PID"])["PID"]
         running = running | {"MASTER": Daemon(int(pid) if pid.isdigit() else 0, host.machine.address)}
     else:
-        host.remark("Its master was left out: a reconfig would restart it on the new binary on disk.")
+        host.remark(f"Its master was left out: {risk}.")
     # Stored first: if this worker dies now, the next cannot see how the daemons were before.
     if not (host.lane.applied or TELLING in host.notes):
         note_differences(host, disk, running, edited)
@@ -101,6 +101,11 @@ def master_times(host: Host) -> MasterTimes:
     return MasterTimes()
 
 
-def master_is_current(host: Host, disk: Disk) -> bool:
+def risk_of_restart(host: Host, disk: Disk, running: dict[str, Daemon]) -> str:
     """A master compares its binary's modification time, so the same build installed again counts as new."""
-    return disk.build == host.running_build() and master_times(host).binary in (0, disk.binary_time)
+    binary = master_times(host).binary
+    if disk.build != host.running_build() or binary not in (0, disk.binary_time):
+        return "a reconfig would restart it on the new binary on disk"
+    if not binary and any("STARTD" in name or "SCHEDD" in name for name in running):
+        return "the collector does not tell whether a reconfig would restart it"
+    return ""

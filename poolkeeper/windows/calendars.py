@@ -29,14 +29,14 @@ class Calendar:
         self.starts: dict[tuple[str, ...], date] = {}
         text = "\n".join(map(str.rstrip, read_text(path).rstrip().split("\n")))
         try:
-            parsed = self.parse(text)
+            parsed = self.parse(text, zone)
             self.query = recurring_ical_events.of(parsed)
             zone = zone or parsed.get("X-WR-TIMEZONE")
             self.zone: tzinfo | None = ZoneInfo(str(zone)) if zone else None
         except MALFORMED as error:
             raise Refused(f"{path}: {error}.") from None
 
-    def parse(self, text: str) -> icalendar.Component:
+    def parse(self, text: str, given_zone: str | None) -> icalendar.Component:
         if not text.upper().endswith("END:VCALENDAR"):
             raise ValueError("it does not end with END:VCALENDAR, so it is cut short or is not iCalendar")
         parsed, *others = icalendar.Calendar.from_ical(text.lstrip().encode(), multiple=True)
@@ -51,6 +51,8 @@ class Calendar:
         for line, event in zip(lines, parsed.walk("VEVENT"), strict=True):
             try:
                 self.admit(event)
+                if not (given_zone or parsed.get("X-WR-TIMEZONE") or "RRULE" in event):
+                    require_one_meaning(event)
             except MALFORMED as error:
                 raise Refused(f"{self.path}, the event at line {line}: {error}.") from None
         return parsed
@@ -104,6 +106,14 @@ class Calendar:
     def moment(self, given: date) -> float:
         full = given if isinstance(given, datetime) else datetime.combine(given, time())
         return full.replace(tzinfo=full.tzinfo or self.zone).timestamp()
+
+
+def require_one_meaning(event: Any) -> None:
+    """A past event does no harm, and a rule's occurrences have their meaning from the standard."""
+    for moment in (event[name].dt for name in ("DTSTART", "DTEND") if name in event):
+        is_to_come = isinstance(moment, datetime) and not moment.tzinfo and moment > datetime.now()
+        if is_to_come and moment.timestamp() != moment.replace(fold=1).timestamp():
+            raise ValueError(f"the clocks change at {moment:%F %R}, so that time needs a zone, or UTC")
 
 
 def each(component: icalendar.Component, name: str) -> list[Any]:

@@ -206,6 +206,9 @@ class Answers:
         self._login(name)
         return f"{command} is not found" if re.match("missing", command) else ""
 
+    def runs_daemons(self, name: str) -> bool:
+        return bool(self._login(name).running)
+
     def dag_scripts(self, name: str) -> int:
         self._login(name)
         return 0

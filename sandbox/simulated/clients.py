@@ -71,6 +71,9 @@ class SimulatedShell(Shell):
     def cannot_run(self, machine: Machine, command: str) -> str:
         return str(self._ask("cannot_run", machine.name, command))
 
+    def runs_daemons(self, machine: Machine) -> bool:
+        return bool(self._ask("runs_daemons", machine.name))
+
     def dag_scripts(self, machine: Machine) -> int:
         return int(self._ask("dag_scripts", machine.name))
 

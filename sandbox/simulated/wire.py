@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from poolkeeper.errors import Fault, Trouble, Unreachable
-from poolkeeper.fence import TOO_LATE, start_by
+from poolkeeper.errors import Trouble, Unreachable
+from poolkeeper.fence import Late, start_by
 from sandbox.simulated.answers import Answers, Silence
 from sandbox.simulated.pool import SimulatedPool
 
@@ -48,7 +48,7 @@ class Server:
                 self.pool.before_call(process, call)
                 try:
                     in_time = time.monotonic() < latest
-                    result = Answers(self.pool, identity, process)(*call) if in_time else Fault(TOO_LATE)
+                    result = Answers(self.pool, identity, process)(*call) if in_time else Late()
                 except Silence as silence:
                     time.sleep(DEADLINE)
                     result = Unreachable(str(silence))
@@ -75,6 +75,6 @@ class Wire:
         connection.sendall(message)
         result = pickle.load(replies)
         self._idle.append((connection, replies))
-        if isinstance(result, Trouble):
+        if isinstance(result, Exception):
             raise result
         return result

@@ -3,11 +3,11 @@
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from sandbox import jobs, until
+from sandbox.polling import await_freeze
 from tests.acceptance.judging import detached, our_files
 
 REDIS = "10.77.0.1"
@@ -48,7 +48,7 @@ class Site:
     def finish_without_a_worker_that_freezes(self, freezes_at, *request):
         self.frozen = self.start_worker(freezes_at)
         run = detached(self.keeper, *request)
-        until(lambda: "T (stopped)" in Path(f"/proc/{self.frozen.pid}/status").read_text(), 60, "the freeze")
+        await_freeze(self.frozen)
         self.start_worker("nothing that is sent")
         self.keeper("watch", run)
 

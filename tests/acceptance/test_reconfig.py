@@ -74,6 +74,9 @@ def test_a_bad_config_kills_no_job_and_changes_no_file(new_lab, keeper, tmp_path
     report = run("reconfig", "wn001", "wn002", "--set", "COLOUR=red").stdout
     assert "wn001,wn002: Its master was left out" in report
     assert [live(lab, host, "COLOUR") for host in lab.workers] == ["red", "red"]
+    lab.on("cm", "condor_off -collector")
+    until(lambda: "collector" not in lab.daemons("cm"), 60, "the collector to stop")
+    assert "Its master was left out" in run("reconfig", "wn002").stdout
     assert all("was modified" not in lab.on(host, "cat /var/log/condor/MasterLog") for host in lab.workers)
 
     lab.on("wn002", f"mount --bind -o ro {DROPINS} {DROPINS}")

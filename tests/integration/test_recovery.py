@@ -1,7 +1,6 @@
 """Runs outlive their workers and Redis, and go on from the step that they were in."""
 
 import time
-from pathlib import Path
 
 import pytest
 
@@ -9,7 +8,9 @@ from poolkeeper.desk.desk import make_request
 from poolkeeper.engine.ledger import key
 from poolkeeper.engine.progress import Progress
 from poolkeeper.engine.term import Deposed, Term
+from poolkeeper.fence import START_WITHIN
 from sandbox import until
+from sandbox.polling import await_freeze
 from sandbox.simulated import NEW_BUILD
 from sandbox.simulated.site import ADMIN
 
@@ -83,7 +84,7 @@ def test_a_frozen_worker_does_no_harm_when_it_wakes(site):
     frozen = site.workers[0]
     wake = site.pool.freeze_before(lambda call: "DAEMONS_OFF" in repr(call))
     run = site.submit("upgrade")
-    until(lambda: "T (stopped)" in Path(f"/proc/{frozen.pid}/status").read_text(), 60, "the freeze")
+    await_freeze(frozen)
     site.start_worker()
     assert site.settled(run).state == "succeeded"
 
@@ -96,6 +97,17 @@ def test_a_frozen_worker_does_no_harm_when_it_wakes(site):
     assert site.run("offline wn001 --reason disk").state == "succeeded"
     assert site.run("online wn001").state == "succeeded"
     assert_upgraded_once(site)
+
+
+def test_a_call_that_is_dropped_as_late_is_made_again(site):
+    wake = site.pool.freeze_before(lambda call: call[0] == "build")
+    run = site.submit("restart wn001")
+    await_freeze(site.workers[0])
+    time.sleep(START_WITHIN)
+    wake()
+
+    assert site.settled(run).state == "succeeded"
+    assert any("held up" in event.text for event in site.ledger.events())
 
 
 def test_cancel_releases_a_hold_that_a_dead_worker_had_just_taken(site):

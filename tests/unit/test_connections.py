@@ -10,10 +10,12 @@ from kombu import Connection
 
 from poolkeeper.condor.children import Children
 from poolkeeper.config import ConfigFile
-from poolkeeper.errors import Failure, Fault
-from poolkeeper.fence import START_WITHIN, Superseded, fenced
+from poolkeeper.errors import Failure, Fault, Refused
+from poolkeeper.fence import START_WITHIN, Late, Superseded, fenced
 from poolkeeper.hosts.machine import Machine
 from poolkeeper.hosts.shell import Shell
+from poolkeeper.sections import Config
+from poolkeeper.service import redis_url
 from poolkeeper.workers.app import broker_url
 
 
@@ -47,7 +49,7 @@ def test_the_folder_of_control_sockets_is_made_again_when_it_has_been_cleaned_aw
 def test_a_script_that_reaches_its_host_late_is_not_run(shell_with, tmp_path):
     # This ssh passes on what follows the opening only after a while.
     shell = shell_with("{ sed -u '/^} <.dev.null$/q'; sleep 3; cat; } | sh -s")
-    with fenced(lambda: time.monotonic() - START_WITHIN + 2.5), pytest.raises(Fault, match="held up"):
+    with fenced(lambda: time.monotonic() - START_WITHIN + 2.5), pytest.raises(Late):
         shell.script(Machine("wn001"), f"touch {tmp_path}/late")
     assert not (tmp_path / "late").exists()
 
@@ -64,6 +66,10 @@ def test_a_worker_asks_for_its_right_only_once_the_host_has_answered(shell_with,
     assert not (tmp_path / "late").exists()
 
 
+def test_a_login_that_complains_at_length_still_works(shell_with):
+    assert shell_with("yes | head -c 300000 >&2; sh -s").script(Machine("wn001"), "echo done") == "done\n"
+
+
 def test_a_login_that_hangs_is_given_up(shell_with, tmp_path):
     (tmp_path / "poolkeeper.toml").write_text('timeouts.ssh = "1s"')
     (tmp_path / "poolkeeper.toml").chmod(0o600)
@@ -73,9 +79,16 @@ def test_a_login_that_hangs_is_given_up(shell_with, tmp_path):
 
 def test_a_call_to_the_bindings_that_is_past_its_time_is_dropped():
     children = Children({"CONDOR_CONFIG": "ONLY_ENV"})
-    with fenced(lambda: time.monotonic() - START_WITHIN), pytest.raises(Fault, match="held up"):
+    with fenced(lambda: time.monotonic() - START_WITHIN), pytest.raises(Late):
         children.call(30, "unparsable", {"START": "("})
     assert children.call(30, "unparsable", {"START": "("}) == ["START"]
+
+
+@pytest.mark.parametrize("password", ["S3cr/et", "S3cr#et", "S3cr?et", "123/S3cr", "[S3cr"])
+def test_a_password_that_breaks_the_url_is_not_shown(password):
+    with pytest.raises(Refused, match="redis_password_file") as refusal:
+        redis_url(Config(redis_url=f"redis://:{password}@redis.example.org"))
+    assert "S3cr" not in str(refusal.value)
 
 
 def test_celery_gets_the_database_of_a_url_with_options_that_only_redis_py_knows():

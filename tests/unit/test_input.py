@@ -1,5 +1,6 @@
 """What people type and save: host lists, addresses files, the config, and values."""
 
+import os
 import time
 
 import pytest
@@ -149,6 +150,15 @@ def test_the_addresses_file_keeps_hosts_and_daemons(tmp_path):
     assert addresses.parse(read_text(tmp_path / "file")) == entries
 
 
+@pytest.mark.parametrize(
+    "rest", [" wn1.a.org STARTD, SCHEDD", ",WN1.a.org.,startd,schedd,", "\twn1.a.org STARTD SCHEDD # up"]
+)
+def test_the_parts_of_an_address_line_may_be_parted_by_commas_or_spaces(rest):
+    assert addresses.parse(MASTERS[0] + rest) == [
+        addresses.Entry(MASTERS[0], "wn1.a.org", ["STARTD", "SCHEDD"])
+    ]
+
+
 def test_a_bad_address_is_refused_with_its_line():
     with pytest.raises(Refused, match="Line 2"):
         addresses.parse(f"{MASTERS[0]}\nundefined\n")
@@ -187,11 +197,27 @@ def test_groups_override_commands_and_ssh(tmp_path):
     )
 
 
-def test_a_config_that_others_can_write_is_refused(tmp_path):
+@pytest.mark.parametrize("exposed", ["file", "folder"])
+def test_a_config_that_others_can_write_is_refused(tmp_path, exposed):
     path = saved(tmp_path, "")
-    path.chmod(0o666)
+    (path if exposed == "file" else tmp_path).chmod(0o777)
     with pytest.raises(Refused, match="Others can write"):
         config.load(path)
+
+
+def test_a_config_that_belongs_to_another_user_is_refused(tmp_path, monkeypatch):
+    os.chown(path := saved(tmp_path, ""), os.geteuid() or 54321, -1)
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.delenv("SUDO_UID", raising=False)
+    with pytest.raises(Refused, match="belongs to another user"):
+        config.load(path)
+    monkeypatch.setenv("SUDO_UID", str(path.stat().st_uid))
+    assert config.load(path).parallel
+
+
+def test_the_limit_on_hosts_holds_for_all_ranges_together():
+    with pytest.raises(Refused, match="More than 100000 hosts"):
+        list(selection.names(["a[1-60000]", "b[1-60000]"]))
 
 
 def test_durations_and_shares():

@@ -26,9 +26,10 @@ def keys_of(kind):
         yield from keys_of(field.type)
 
 
-def test_the_commented_config_loads_and_has_every_key():
+def test_the_commented_config_loads_and_has_every_key(tmp_path):
     text = (ROOT / "config/poolkeeper.toml").read_text()
-    assert config.load(ROOT / "config/poolkeeper.toml").timeouts == sections.Timeouts()
+    (copy := tmp_path / "as-shipped.toml").write_text(text)  # The checkout may be another user's.
+    assert config.load(copy).timeouts == sections.Timeouts()
     keys = set(keys_of(msgspec.inspect.type_info(sections.Config)))
     assert not {key for key in keys if not re.search(rf"\b{key}\b( =|\]|\.)", text)}
 

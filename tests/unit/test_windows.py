@@ -1,6 +1,7 @@
 """When windows are open: cron lines, calendars, and what is refused."""
 
 from datetime import UTC, date, datetime, time, timedelta
+from time import tzset
 from zoneinfo import ZoneInfo
 
 import icalendar
@@ -182,6 +183,16 @@ def test_a_bad_event_is_refused_by_its_line(saved, event, cause):
 def test_a_bad_file_is_refused(saved, text, cause):
     with pytest.raises(Refused, match=cause):
         listed(saved(text))
+
+
+def test_a_coming_event_with_no_zone_is_refused_when_the_clocks_change(saved, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
+        tzset()
+        past, coming = (f"DTSTART:{day}T023000 DURATION:PT1H" for day in ("20201025", "20991025"))
+        with pytest.raises(Refused, match="line 8: the clocks change at 2099-10-25 02:30"):
+            listed(saved(calendar(past, coming)))
+    tzset()
 
 
 def test_too_long_a_listing_is_refused():
