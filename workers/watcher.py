@@ -36,6 +36,7 @@ class Watcher:
         self.back_off: dict[str, tuple[float, float]] = {}
         self.unsettled: set[str] = set()  # Those that the last visit did not put right.
         self.visiting: set[str] = set()
+        self.cleared: dict[str, int] = {}  # The serial at which a host was known to have no gated schedd.
         self.visitors = ThreadPoolExecutor(16)
 
     def watch(self) -> int:
@@ -47,7 +48,12 @@ class Watcher:
         applied = self.ledger.applied()
         behind = [host for host, each in marks.items() if each.serial != applied.get(host, 0)]
         with_files = [host for host, each in marks.items() if each.holds or each.quiet]
-        wrong = {*behind, *drifted, *self.due_for_audit(with_files, now)} - self.visiting
+        wrong = {
+            *behind,
+            *drifted,
+            *self.unproven(marks),
+            *self.due_for_audit(with_files, now),
+        } - self.visiting
         in_mid_step = {host for ticket in self.ledger.tickets().values() for host in ticket.hosts}
         for host in wrong - in_mid_step:
             settled = abs(time.time() - marks[host].serial / 1000) > HEAD_START
@@ -81,6 +87,17 @@ class Watcher:
             for host, load in self.loads.items()
             if host in marks and load.stamp != marks[host].stamp(jobs)
         ]
+
+    def unproven(self, marks: dict[str, Marks]) -> list[str]:
+        """Access points that were given back. A schedd that still has its gate shows that in no ad."""
+        new = [
+            host for host, each in marks.items() if not each.holds and self.cleared.get(host) != each.serial
+        ]
+        asked = [
+            name for name, each in self.ledger.machines(new).items() if each.access_point and not each.removed
+        ]
+        self.cleared.update((host, marks[host].serial) for host in set(new).difference(asked))
+        return asked
 
     def due_for_audit(self, hosts: list[str], now: float) -> list[str]:
         oldest = min(hosts, key=lambda host: self.visited.setdefault(host, now), default=None)
@@ -121,7 +138,9 @@ class Watcher:
             with fenced(still_wanted):
                 reconfigured = enforce_holds(host)
             host.lane.applied = time.time()
-            return isinstance(Gated().check(host), Done)
+            if settled := isinstance(Gated().check(host), Done):
+                self.cleared[name] = host.marks.serial
+            return settled
         finally:
             change = self.ledger.change()
             change.put_applied({name: host.applied} if host.applied != was_applied else {})

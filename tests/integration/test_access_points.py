@@ -5,6 +5,7 @@ import time
 import pytest
 
 from poolkeeper.errors import Refused
+from sandbox import until
 
 
 def has_schedd(site):
@@ -82,6 +83,21 @@ def test_a_schedd_that_was_turned_off_by_hand_does_not_start_in_a_restart(site):
     assert site.run("restart ap").state == "succeeded"
     assert site.pool.hosts_that("restarted") == ["ap"]
     assert not has_schedd(site)
+
+
+def test_a_queue_that_a_cancelled_run_could_not_reopen_is_reopened_later(new_site):
+    site = new_site(config='timeouts.start = "1s"')
+    host = site.pool["ap"]
+    site.pool["wn001"].add_job()
+    run = site.submit("shutdown")
+    site.await_waiting(run, "wn001", "1 job")
+    host.ignores_commands = True
+    site.command("cancel", run)
+    assert site.settled(run).state == "cancelled"
+    assert not host.as_found
+
+    host.ignores_commands = False
+    until(lambda: host.as_found, 40, "its queue to reopen")
 
 
 @pytest.mark.parametrize("request_", ["rolling-upgrade wn001", "roll install wn001"])
