@@ -9,6 +9,11 @@ in_time() {
   [ $((${now%.*} - ${began%.*})) -lt "$1" ]
 }
 
+cannot_write() {
+  echo "cannot write $1. Is the disk full or read-only?" >&2
+  exit 1
+}
+
 # survey DROPIN_FOLDER KNOB_PATTERN: facts, one a line, then those knobs and the ones that files set.
 survey() {
   echo "clock $(date +%s)"
@@ -41,8 +46,7 @@ put() {
     echo "changed $1"
   else
     rm -f "$draft"
-    echo "cannot write $1. Is the disk full or read-only?" >&2
-    exit 1
+    cannot_write "$1"
   fi
 }
 
@@ -55,9 +59,9 @@ remove() {
 once() {
   [ -n "$2" ] || [ -s "$1/started" ] || { echo 'unstarted yes' && return; }
   [ -d "$1" ] || find "${1%/*}" -mindepth 1 -maxdepth 1 -mtime +90 -exec rm -rf {} + 2>/dev/null
-  (umask 077 && mkdir -p "$1") && exec 9>>"$1/lock" || exit
+  (umask 077 && mkdir -p "$1") && exec 9>>"$1/lock" || cannot_write "$1"
   if flock -n 9 && [ ! -s "$1/started" ]; then
-    echo "$boot_id" >"$1/started" && sync "$1/started" "$1" || exit
+    echo "$boot_id" >"$1/started" && sync "$1/started" "$1" || cannot_write "$1"
     setsid sh -c 'sh -c "$2" >"$1/output" 2>&1 9>&-; echo $? >"$1/status"; sync "$1/status"' \
       poolkeeper "$1" "$2" </dev/null >/dev/null 2>&1 &
   fi

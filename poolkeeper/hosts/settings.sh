@@ -25,7 +25,7 @@ as_if() {
   scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT || exit
   draft=$scratch/${1##*/} original=$draft target=$1
   [ -e "$1" ] || { original=$scratch target=${1%/*} && cp -a "$target/." "$scratch"; } || exit
-  printf '%s' "$2" >"$draft" || { echo "cannot write in $scratch. Is the disk full or read-only?" >&2 && exit 1; }
+  printf '%s' "$2" >"$draft" || cannot_write "$draft"
   unshare --mount sh -c 'mount --bind "$1" "$2" && eval "$3"' - "$original" "$target" "$3"
 }
 
@@ -36,7 +36,7 @@ replace() {
   [ -e "$3" ] || [ -e "$3.absent" ] ||
     if [ -e "$1" ]; then cp -p "$1" "$3.part" && mv "$3.part" "$3"; else : >"$3.absent"; fi || exit
   [ -n "$2" ] || [ "${1##*/zy-poolkeeper-}" = "$1" ] || { rm -f "$1"; return; }
-  printf '%s' "$2" | overwrite "$1" || { echo "cannot write $1. Is the disk full or read-only?" >&2 && exit 1; }
+  printf '%s' "$2" | overwrite "$1" || cannot_write "$1"
 }
 
 # put_back FILE COPY: undo `replace`, if it ever ran.
