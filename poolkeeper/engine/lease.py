@@ -25,6 +25,12 @@ class Lease:
             raise Superseded
 
     def confirm(self) -> float:
+        # Every call of every thread comes here, so the lock is taken only to renew.
+        if time.monotonic() - self._renewed > FRESH_FOR:
+            self._renew()
+        return self._renewed
+
+    def _renew(self) -> None:
         with self._renewing:
             if (now := time.monotonic()) - self._renewed > FRESH_FOR:
                 # In this order: a ticket that is ours after the renewal stays ours until that ends.
@@ -33,7 +39,6 @@ class Lease:
                 if stored is None or stored.claim != self.ticket.claim:
                     raise Superseded
                 self._renewed = now
-            return self._renewed
 
     def _renewal(self) -> Change:
         change = self._ledger.change()
