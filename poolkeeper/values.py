@@ -36,6 +36,11 @@ class Duration(float):
         return f"{self / UNITS[unit]:f}".rstrip("0").rstrip(".") + unit
 
 
+def clocks_change_at(moment: datetime) -> bool:
+    """Whether a time with no zone is one that this machine's clocks skip or repeat."""
+    return moment.timestamp() != moment.replace(fold=1).timestamp()
+
+
 class Time(float):
     """A moment, typed as 2027-03-05T18:00, with or without an offset, or as a duration from now."""
 
@@ -49,7 +54,7 @@ class Time(float):
                 raise ValueError
         except ValueError:
             raise ValueError(f"{text!r} is not a time such as 2027-03-05T18:00+01:00, or 4h") from None
-        if moment.timestamp() != moment.replace(fold=1).timestamp():
+        if clocks_change_at(moment):
             raise ValueError(f"the clocks change at {text}: add an offset, such as +01:00")
         return cls(moment.timestamp())
 

@@ -166,7 +166,7 @@ class Pool:
             machine.glidein |= GLIDEINS in machine.groups
 
     def _named_in(self, group: str) -> set[str]:
-        return set(selection.names(listed(self.config.groups[group].hosts)))
+        return set(selection.names(selection.words(listed(self.config.groups[group].hosts))))
 
     def _require_unambiguous(self, group: str, inventory: Inventory) -> None:
         directory = selection.Directory(inventory.machines)

@@ -84,9 +84,9 @@ def as_range(numbers: list[str]) -> str:
     return "[" + ",".join("-".join(dict.fromkeys(span)) for span in spans) + "]"
 
 
-def names(typed: Iterable[str]) -> Iterator[str]:
+def names(ranges: Iterable[str]) -> Iterator[str]:
     count = 0
-    for word in dict.fromkeys(words(typed)):
+    for word in dict.fromkeys(ranges):
         expanded = expand(word)
         if (count := count + len(expanded)) > MOST_HOSTS:
             raise Refused(f"More than {MOST_HOSTS} hosts are named.")

@@ -72,7 +72,7 @@ def runs_schedd(host: Host) -> bool:
 class HeldOffAhead(HeldOff, frozen=True):
     """The daemons will stay off when the master restarts, unless it runs a schedd."""
 
-    disrupts: ClassVar[bool] = True
+    disrupts: ClassVar[bool] = True  # No pause may come between this and `OffAhead`.
 
     def before(self, marks: Marks, host: Host) -> None:
         if not runs_schedd(host):

@@ -11,7 +11,7 @@ import icalendar
 import recurring_ical_events
 
 from poolkeeper.errors import Refused
-from poolkeeper.values import read_text
+from poolkeeper.values import clocks_change_at, read_text
 from poolkeeper.windows import rules
 
 LARGEST = 1_000_000
@@ -112,7 +112,7 @@ def require_one_meaning(event: Any) -> None:
     """A past event does no harm, and a rule's occurrences have their meaning from the standard."""
     for moment in (event[name].dt for name in ("DTSTART", "DTEND") if name in event):
         is_to_come = isinstance(moment, datetime) and not moment.tzinfo and moment > datetime.now()
-        if is_to_come and moment.timestamp() != moment.replace(fold=1).timestamp():
+        if is_to_come and clocks_change_at(moment):
             raise ValueError(f"the clocks change at {moment:%F %R}, so that time needs a zone, or UTC")
 
 

@@ -77,7 +77,7 @@ def test_a_config_that_breaks_at_the_last_moment_leaves_the_schedd_on(site):
     assert has_schedd(site)
 
 
-def test_a_schedd_that_was_turned_off_by_hand_does_not_start_in_a_restart(site):
+def test_a_schedd_that_was_turned_off_by_hand_is_off_after_a_restart(site):
     site.pool["ap"].stop("SCHEDD")
     site.pool.log.clear()
     assert site.run("restart ap").state == "succeeded"
