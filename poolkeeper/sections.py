@@ -118,7 +118,7 @@ def check_timezone(name: str) -> None:
 
     try:
         zoneinfo.ZoneInfo(name)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+    except zoneinfo.ZoneInfoNotFoundError, ValueError, OSError:
         nearest = suggestion(name, zoneinfo.available_timezones())
         raise ValueError(f"there is no time zone {name!r}.{nearest}") from None
 

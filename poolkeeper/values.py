@@ -6,13 +6,12 @@ import time
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 import msgspec
 
 from poolkeeper.errors import Refused
 
-T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=1)]
 UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 LONGEST = 10 * 366 * UNITS["d"]
@@ -76,7 +75,7 @@ class Share(str):
         return math.ceil(float(self[:-1]) * total / 100) if self.endswith("%") else int(self)
 
 
-def convert(given: Any, kind: type[T], folder: Path = Path()) -> T:
+def convert[T](given: Any, kind: type[T], folder: Path = Path()) -> T:
     """Turn what a person typed into `kind`. Relative paths start at `folder`."""
 
     def parse(wanted: Any, value: Any) -> Any:

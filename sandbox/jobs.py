@@ -131,7 +131,7 @@ class Job(_Submission):
         """Whether it started again, and found its checkpoint every time."""
         return len(self.started_from) > 1 and all(self.started_from[1:])
 
-    def wait_running(self, seconds: float = 90, starts: int = 1) -> "Job":
+    def wait_running(self, seconds: float = 90, starts: int = 1) -> Job:
         """Wait until the job's program runs, on its `starts`th start or a later one."""
         until(
             lambda: self.running and self.starts >= starts and len(self.started_from) >= starts,
@@ -140,7 +140,7 @@ class Job(_Submission):
         )
         return self
 
-    def wait_checkpointed(self, seconds: float = 60) -> "Job":
+    def wait_checkpointed(self, seconds: float = 60) -> Job:
         """Wait until a self-checkpointing job has a checkpoint at its access point."""
         # The program goes on only once the transfer has ended.
         until(lambda: (self._files / "checkpointed").exists(), seconds, f"a checkpoint of job {self.id}")
@@ -150,7 +150,7 @@ class Job(_Submission):
         """Let the job finish."""
         (self._files / "released").touch()
 
-    def wait_done(self, seconds: float = 90) -> "Job":
+    def wait_done(self, seconds: float = 90) -> Job:
         until(
             lambda: self.done or self.events(ABORTED) or self.events(HELD), seconds, f"job {self.id} to end"
         )
@@ -158,7 +158,7 @@ class Job(_Submission):
             raise AssertionError(f"Job {self.id} did not succeed:\n{self._log()}")
         return self
 
-    def finish(self, seconds: float = 90) -> "Job":
+    def finish(self, seconds: float = 90) -> Job:
         self.release()
         return self.wait_done(seconds)
 
@@ -174,7 +174,7 @@ class Dag(Job):
         """How often the node's PRE script has begun."""
         return self._read("pre-runs").split().count(node)
 
-    def wait_running(self, seconds: float = 90, starts: int = 1) -> "Dag":
+    def wait_running(self, seconds: float = 90, starts: int = 1) -> Dag:
         """Wait until a node runs."""
         until(
             lambda: self.starts >= starts and any(n.running for n in self.nodes.values()), seconds, "a node"
@@ -203,7 +203,7 @@ class Stream(_Submission):
         """The jobs that started more than once."""
         return [job for job, starts in Counter(job for job, _ in self.events(EXECUTE)).items() if starts > 1]
 
-    def wait_completed(self, more: int = 1, seconds: float = 90) -> "Stream":
+    def wait_completed(self, more: int = 1, seconds: float = 90) -> Stream:
         goal = self.completed + more
         until(lambda: self.completed >= goal, seconds, f"{more} more short jobs to finish")
         return self

@@ -4,12 +4,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from subprocess import Popen
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def until(predicate: Callable[[], T | None], seconds: float, what: str) -> T:
+def until[T](predicate: Callable[[], T | None], seconds: float, what: str) -> T:
     """Poll until `predicate` gives something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (result := predicate()):

@@ -110,7 +110,7 @@ class Watcher:
         settled = False
         try:
             settled = self.restore(name)
-        except (RedisError, Superseded, Late):
+        except RedisError, Superseded, Late:
             pass
         except Trouble as trouble:
             if name not in self.unsettled:

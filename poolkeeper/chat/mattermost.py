@@ -61,7 +61,7 @@ class Mattermost(Platform):
     def on_button(self, body: bytes) -> dict[str, Any] | None:
         try:
             press = msgspec.json.decode(body, type=Press)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
         command = press.context.command
         if not hmac.compare_digest(press.context.signature.encode(), self.sign(command).encode()):

@@ -47,7 +47,7 @@ def table(rows: Iterable[Sequence[object]]) -> list[str]:
     """A long list of hosts is cut, so that it leaves room for what is said of them."""
     cells = [[*(cut(str(cell), LONGEST_CELL) for cell in first), str(last)] for *first, last in rows]
     widths = [min(WIDEST_COLUMN, max(map(len, column))) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return ["  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in cells]
 
 
 def plan_lines(plan: Plan) -> list[str]:

@@ -60,13 +60,13 @@ class Undelivered(Exception):
         self.pause = pause
 
     @classmethod
-    def of(cls, status: int, retry_after: str | None, why: str = "") -> "Undelivered":
+    def of(cls, status: int, retry_after: str | None, why: str = "") -> Undelivered:
         asked = float(retry_after) if retry_after and retry_after.isdecimal() else USUAL_PAUSE
         may_pass = status in (408, 429) or status >= 500
         return cls(why or f"HTTP {status}", min(LONGEST_PAUSE, asked) if may_pass else None)
 
     @classmethod
-    def unanswered(cls, error: Exception) -> "Undelivered":
+    def unanswered(cls, error: Exception) -> Undelivered:
         return cls(str(getattr(error, "reason", type(error).__name__)), USUAL_PAUSE)
 
 

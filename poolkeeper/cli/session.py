@@ -41,7 +41,7 @@ class Session:
         if self.service:
             self.service.stop_workers_if_changed("site-workflows", fingerprint(self.config.current()))
 
-    def ledger_of(self, pool: str) -> "Ledger":
+    def ledger_of(self, pool: str) -> Ledger:
         from poolkeeper.engine.ledger import Ledger
 
         self.ensure_service()
@@ -50,17 +50,17 @@ class Session:
         return ledger
 
     @cached_property
-    def any_ledger(self) -> "Ledger":
+    def any_ledger(self) -> Ledger:
         """For runs and events, which all pools share."""
         return self.ledger_of(self.config.current().pool_names[0])
 
-    def desk_of(self, pool: str) -> "Desk":
+    def desk_of(self, pool: str) -> Desk:
         from poolkeeper.desk.desk import Desk
 
         return Desk(self.config, self.ledger_of(pool))
 
     @cached_property
-    def desk(self) -> "Desk":
+    def desk(self) -> Desk:
         """Waits for a private worker that has only just been started."""
         desk = self.desk_of(self.pool)
         if self.service:

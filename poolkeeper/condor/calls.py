@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import classad2
 import htcondor2
@@ -12,10 +12,9 @@ from htcondor2.htcondor2_impl import _send_generic_payload_command
 
 from poolkeeper.condor.dropins import gate_name, stamp_name
 from poolkeeper.condor.expressions import requires
-from poolkeeper.condor.facts import PLUMBING, Ad, Command, Daemon, Job, Load, Slot, Startd
+from poolkeeper.condor.facts import PLUMBING, Ad, Command, Daemon, Load, Slot, Startd
 from poolkeeper.errors import Denied, Fault, Refused, Unreachable
 
-T = TypeVar("T")
 QUERY_READY = 60044
 RUNNING, TRANSFERRING, SUSPENDED = 2, 6, 7
 SCHEDULER_UNIVERSE, GRID_UNIVERSE, LOCAL_UNIVERSE = 7, 9, 12
@@ -40,7 +39,7 @@ def call(name: str, arguments: Sequence[Any]) -> Any:
         raise kind(str(error).strip().rstrip(".")) from None
 
 
-def value(ad: Any, name: str, default: T) -> T:
+def value[T](ad: Any, name: str, default: T) -> T:
     """An attribute, if it evaluates to the type of `default`."""
     found = ad.get(name)
     if isinstance(found, classad2.ExprTree):
@@ -73,7 +72,7 @@ def unparsable(expressions: dict[str, str]) -> list[str]:
     def parses(text: str) -> bool:
         try:
             classad2.ExprTree(text)
-        except (classad2.ClassAdException, ValueError, SyntaxError):
+        except classad2.ClassAdException, ValueError, SyntaxError:
             return False
         return True
 
@@ -215,53 +214,6 @@ def startd(address: str, site: str) -> Startd:
     )
 
 
-def jobs(
-    schedd: str, machines: list[str] | None, limit: str, preemptable: str, vouch: str | None, downtime: float
-) -> list[Job]:
-    queue = htcondor2.Schedd(located(schedd))
-    constraint = ON_A_HOST + " && " + one_of(MACHINE_OF_JOB, machines)
-    vouched = queue.query(f"{constraint} && {parsed(vouch)}", ["GlobalJobId"]) if vouch else []
-    saving = {ad["GlobalJobId"] for ad in vouched}
-    projection = ["GlobalJobId", "Owner", "RemoteHost", "JobCurrentStartDate", "RequestCpus", "JobUniverse"]
-    projection += ["WhenToTransferOutput", "SuccessCheckpointExitCode", "TransferOutFinished", "Cmd"]
-    return [
-        Job(
-            id=ad["GlobalJobId"],
-            owner=value(ad, "Owner", ""),
-            started=value(ad, "JobCurrentStartDate", 0.0),
-            machine=value(ad, "RemoteHost", "").rpartition("@")[2].lower(),
-            slot=value(ad, "RemoteHost", ""),
-            schedd=schedd,
-            cpus=value(ad, "RequestCpus", 1),
-            limit=value(ad, limit, 0.0) or None,
-            sends_files_on_evict=value(ad, "WhenToTransferOutput", "") == "ON_EXIT_OR_EVICT",
-            self_checkpoints="SuccessCheckpointExitCode" in ad,
-            checkpointed=value(ad, "TransferOutFinished", 0.0) if "SuccessCheckpointExitCode" in ad else 0,
-            saves_state=ad["GlobalJobId"] in saving,
-            preemptable=value(ad, preemptable, False),
-            local=ad["JobUniverse"] in (SCHEDULER_UNIVERSE, LOCAL_UNIVERSE),
-            dagman=ad["JobUniverse"] == SCHEDULER_UNIVERSE and value(ad, "Cmd", "").endswith("condor_dagman"),
-            has_lease=value(ad, "JobLeaseDuration", 0) >= max(1, downtime),
-        )
-        for ad in queue.query(constraint, [*projection, "JobLeaseDuration", limit, preemptable])
-    ]
-
-
-def same_job(job: Job) -> str:
-    cluster, proc = map(int, job.id.split("#")[-2].split("."))
-    return f"ClusterId == {cluster} && ProcId == {proc}"
-
-
-def vacate_job(job: Job) -> bool:
-    """Evict a job at its schedd, which ignores retirement time. False if the schedd denies it."""
-    this_start = f"{same_job(job)} && JobCurrentStartDate == {int(job.started)}"
-    try:
-        result = htcondor2.Schedd(located(job.schedd)).act(htcondor2.JobAction.Vacate, this_start)
-    except htcondor2.HTCondorException:
-        return False
-    return bool(result and result["TotalSuccess"])
-
-
 def drain_stamp(ad: Any, site: str) -> str:
     found = re.search(rf"\[{stamp_name(site)} (\w+)\]$", value(ad, "DrainReason", ""))
     return found[1] if found else ""
@@ -283,16 +235,6 @@ def cancel_drain(address: str) -> None:
 
 def vacate_slot(address: str, slot: str) -> None:
     htcondor2.Startd(located(address)).vacateSlot(slot)
-
-
-def checkpoint_arrived(job: Job) -> bool | None:
-    """Whether a vacated job's files reached its access point, or None while its schedd has it running."""
-    projection = ["JobStatus", "JobCurrentStartDate", "TransferOutFinished"]
-    for ad in htcondor2.Schedd(located(job.schedd)).query(same_job(job), projection):
-        if ad["JobStatus"] in (RUNNING, TRANSFERRING) and ad.get("JobCurrentStartDate") == job.started:
-            return None
-        return value(ad, "TransferOutFinished", 0.0) >= job.started
-    return True
 
 
 def reschedule(schedd: str) -> None:

@@ -45,7 +45,7 @@ class Children:
                 if not child.connection.poll(deadline + START_UP):
                     raise Unreachable("HTCondor's bindings do not load. Does this machine's name resolve?")
                 result = child.connection.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 raise Unreachable(f"no answer in {deadline:g} s") from None
             with self._choosing:
                 self._idle.append(child)

@@ -78,10 +78,10 @@ class Condor:
     def jobs(self, schedd: str, machines: list[str] | None = None) -> list[Job]:
         config = self._config.current()
         attributes = config.jobs.limit, config.jobs.preemptable, config.jobs.saves_state
-        return list(self.query("jobs", schedd, machines, *attributes, float(config.rolling.downtime)))
+        return list(self.query("running.jobs", schedd, machines, *attributes, float(config.rolling.downtime)))
 
     def vacate_job(self, job: Job) -> bool:
-        return bool(self.query("vacate_job", job))
+        return bool(self.query("running.vacate_job", job))
 
     def drain_if_empty(self, startd: str, reason: str) -> bool:
         return bool(self.call("drain_if_empty", startd, reason))
@@ -93,7 +93,7 @@ class Condor:
         self.call("vacate_slot", startd, slot)
 
     def checkpoint_arrived(self, job: Job) -> bool | None:
-        arrived: bool | None = self.query("checkpoint_arrived", job)
+        arrived: bool | None = self.query("running.checkpoint_arrived", job)
         return arrived
 
     def reschedule(self, schedd: str) -> None:

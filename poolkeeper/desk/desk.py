@@ -4,7 +4,7 @@ import shlex
 import time
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from poolkeeper.config import ConfigFile
 from poolkeeper.desk import rights
@@ -21,8 +21,6 @@ from poolkeeper.errors import Refused
 from poolkeeper.hosts.selection import select
 from poolkeeper.values import Time, as_typed, printable
 
-P = ParamSpec("P")
-T = TypeVar("T")
 VERBS = ("pause", "resume", "cancel", "retry", "skip", "approve", "deny")
 LONGEST_OPTION = 150
 
@@ -68,7 +66,9 @@ class Desk:
     def _own_pool(self) -> Pool:
         return Pool.real(self.config_file, self.ledger)
 
-    def ask(self, function: Callable[Concatenate[Pool, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def ask[**P, T](
+        self, function: Callable[Concatenate[Pool, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """With no worker at work, this process reads the pool itself, as far as it can."""
         if any(not worker.problem for worker in self.ledger.workers()):
             return ask_worker(self.ledger, function, *args, **kwargs)

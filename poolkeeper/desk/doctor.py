@@ -33,7 +33,7 @@ class Diagnosis(Struct):
     findings: list[Finding]
 
     @classmethod
-    def of(cls, findings: list[Finding], hosts_examined: int = 0) -> "Diagnosis":
+    def of(cls, findings: list[Finding], hosts_examined: int = 0) -> Diagnosis:
         """Hosts with the same finding share one. Problems come first."""
         alike = defaultdict[tuple[Level, str, str, str], list[str]](list)
         for each in findings:

@@ -4,7 +4,7 @@ import inspect
 import time
 import uuid
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
+from typing import Any, Concatenate, get_type_hints
 
 import msgspec
 from msgspec import Raw, Struct
@@ -14,8 +14,6 @@ from poolkeeper.engine.pool import Pool
 from poolkeeper.errors import Refused, Trouble
 from poolkeeper.values import span
 
-P = ParamSpec("P")
-T = TypeVar("T")
 PATIENCE = 180
 
 QUESTIONS: dict[str, Callable[..., Any]] = {}
@@ -32,13 +30,13 @@ class Answer(Struct):
     refusal: str | None = None
 
 
-def question(function: Callable[Concatenate[Pool, P], T]) -> Callable[Concatenate[Pool, P], T]:
+def question[**P, T](function: Callable[Concatenate[Pool, P], T]) -> Callable[Concatenate[Pool, P], T]:
     """Offer a function whose arguments and result are JSON-shaped. It must change nothing on any host."""
     QUESTIONS[function.__name__] = function
     return function
 
 
-def ask_worker(
+def ask_worker[**P, T](
     ledger: Ledger, function: Callable[Concatenate[Pool, P], T], *args: P.args, **kwargs: P.kwargs
 ) -> T:
     bound = list(inspect.signature(function).bind(None, *args, **kwargs).arguments.items())[1:]

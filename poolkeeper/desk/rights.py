@@ -26,12 +26,12 @@ class Caller(Struct, frozen=True):
     hosts: list[str] | None = None
 
     @classmethod
-    def at_terminal(cls) -> "Caller":
+    def at_terminal(cls) -> Caller:
         """Whoever can reach Redis is an administrator."""
         return cls(os.environ.get("SUDO_USER") or getpass.getuser(), "admin", "cli")
 
     @classmethod
-    def person(cls, config: Config, name: str, via: str) -> "Caller":
+    def person(cls, config: Config, name: str, via: str) -> Caller:
         if (person := config.people.get(name)) is None:
             raise Forbidden("You are not among the people in poolkeeper's config.")
         return cls(name, person.role, via, None if person.hosts is None else listed(person.hosts))

@@ -90,7 +90,7 @@ class Conductor:
                 continue  # Found stale earlier in this pass.
             try:
                 self.advance(progress, scene, engaged, in_line)
-            except (RedisError, Deposed):
+            except RedisError, Deposed:
                 raise
             except Exception:
                 log.exception("the loop cannot advance this run", run=progress.run.id)

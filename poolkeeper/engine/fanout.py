@@ -4,10 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import TypeVar
 
-T = TypeVar("T")
-U = TypeVar("U")
 LAGGARDS_AFTER = 0.3
 
 # Threads are made only as needed, and kept: making them anew costs as much as a quick step does.
@@ -15,7 +12,7 @@ threads = ThreadPoolExecutor(10_000, thread_name_prefix="host")
 under_way: set[object] = set()
 
 
-def fan_out(work: Callable[[T], U], items: list[T], at_once: int) -> Iterator[dict[T, U]]:
+def fan_out[T, U](work: Callable[[T], U], items: list[T], at_once: int) -> Iterator[dict[T, U]]:
     """Yields all the results together or, whenever the rest lag, those that are in so far."""
     if len(items) == 1:
         yield {items[0]: work(items[0])}
@@ -51,7 +48,7 @@ def fan_out(work: Callable[[T], U], items: list[T], at_once: int) -> Iterator[di
         under_way.discard(take_turns)
 
 
-def emptying(queue: deque[T]) -> Iterator[T]:
+def emptying[T](queue: deque[T]) -> Iterator[T]:
     with suppress(IndexError):
         while True:
             yield queue.popleft()

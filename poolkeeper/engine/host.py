@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,8 +19,6 @@ from poolkeeper.fence import Superseded
 from poolkeeper.hosts.knobs import POLICY
 from poolkeeper.hosts.machine import ADDRESS, Machine
 from poolkeeper.hosts.shell import Outcome, Survey
-
-T = TypeVar("T")
 
 
 class Batch:
@@ -53,7 +51,7 @@ class Batch:
         """The time, by a clock that is not stepped while the batch lasts."""
         return self._epoch + time.monotonic()
 
-    def shared(self, name: str, ask: Callable[[], T]) -> T:
+    def shared[T](self, name: str, ask: Callable[[], T]) -> T:
         with self._asking:
             if name not in self._answers:
                 try:
@@ -140,7 +138,7 @@ class Host:
     def peers(self) -> dict[str, Lane]:
         return self.batch.shared("peers", lambda: self.pool.ledger.lanes(self.run.id))
 
-    def peer(self, machine: Machine) -> "Host":
+    def peer(self, machine: Machine) -> Host:
         """Another host, only to ask it things."""
         return Host(self.batch, Lane(machine.name), machine, Marks(), 0)
 
@@ -256,7 +254,7 @@ class Host:
     def _told_jobs(self) -> dict[str, Job]:
         return {job.id: job for job in self.pool.jobs(self.batch.names)}
 
-    def _at_master(self, call: Callable[[str], T]) -> T:
+    def _at_master[T](self, call: Callable[[str], T]) -> T:
         try:
             if not self.machine.address:
                 raise Unreachable("its master has no address")

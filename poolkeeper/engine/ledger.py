@@ -30,7 +30,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import msgspec
 import redis
@@ -45,7 +45,6 @@ from poolkeeper.engine.transaction import Transaction, encode
 from poolkeeper.errors import NotFound, Refused
 from poolkeeper.hosts.machine import Machine
 
-T = TypeVar("T")
 FORMAT = 1
 LEASE = 8.0
 SOCKET_TIMEOUT = 5
@@ -72,7 +71,7 @@ def connect(url: str) -> redis.Redis:
 class Change(Transaction):
     """A transaction in the ledger's own terms."""
 
-    def __init__(self, ledger: "Ledger") -> None:
+    def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger.redis)
         self._pool = ledger.pool
         self.events: list[Event] = []
@@ -169,7 +168,7 @@ class Ledger:
         change.record(kind, text, **details)
         change.commit()
 
-    def _fields(self, kind: type[T], name: str, fields: Iterable[str] | None) -> dict[str, T]:
+    def _fields[T](self, kind: type[T], name: str, fields: Iterable[str] | None) -> dict[str, T]:
         if fields is None:
             stored = self.redis.hgetall(name).items()
         else:

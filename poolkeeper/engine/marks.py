@@ -78,10 +78,10 @@ class Marks(Struct, omit_defaults=True):
             self.serial, self.gate(jobs), self.swap, self.quiet, ExecuteOnly() if self.execute_only else None
         )
 
-    def files_differ(self, other: "Marks") -> bool:
+    def files_differ(self, other: Marks) -> bool:
         return replace(self, resume=None, serial=0) != replace(other, resume=None, serial=0)
 
-    def news(self, old: "Marks") -> list[tuple[str, str]]:
+    def news(self, old: Marks) -> list[tuple[str, str]]:
         """The kind and text of an event for each hold that came or went."""
         now, then = ({(hold.owner, hold.reason) for hold in marks.holds} for marks in (self, old))
         return [("held", f"held by {owner}: {reason}") for owner, reason in now - then] + [

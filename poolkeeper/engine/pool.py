@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from pathlib import Path
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -22,8 +21,6 @@ from poolkeeper.hosts.shell import Shell
 from poolkeeper.sections import Config, PoolConfig, listed
 from poolkeeper.values import printable, read_text, some
 
-T = TypeVar("T")
-U = TypeVar("U")
 GLIDEINS_KEPT = 7 * 86400
 GLIDEINS = "glideins"
 """The group for glideins that do not advertise IS_GLIDEIN."""
@@ -48,7 +45,7 @@ class Pool:
         self.shell = shell
 
     @classmethod
-    def real(cls, config: ConfigFile, ledger: Ledger) -> "Pool":
+    def real(cls, config: ConfigFile, ledger: Ledger) -> Pool:
         return cls(config, ledger, Condor(config, ledger.pool), Shell(config))
 
     @property
@@ -77,7 +74,7 @@ class Pool:
             raise Fault("its collector has yet to list itself")
         return [name.partition(".")[2] for name in names]
 
-    def each(self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    def each[T, U](self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
         context = copy_context()  # It has the caller's fence.
         with ThreadPoolExecutor(self.config.parallel) as threads:
             return list(threads.map(lambda item: context.copy().run(work, item), items))

@@ -71,7 +71,7 @@ class Attempt:
             self.step = load(self.stage.steps[self.ticket.step])
             self.amend(self.batch.hosts, "before")
             return self.try_hosts(self.batch.hosts)
-        except (Superseded, RedisError):
+        except Superseded, RedisError:
             raise
         except Exception as error:
             failure = error if isinstance(error, Failure) else self.crashed(error)
@@ -105,7 +105,7 @@ class Attempt:
             return trouble
         except Late:
             return Fault("the worker was held up, so its call was dropped")
-        except (Superseded, RedisError):
+        except Superseded, RedisError:
             raise
         except Exception as error:
             return self.crashed(error, host.name)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from poolkeeper.engine.host import Host
     from poolkeeper.engine.marks import Marks
 
-STEPS: dict[str, type["Step"]] = {}
+STEPS: dict[str, type[Step]] = {}
 
 
 class Done(Struct):
@@ -71,24 +71,24 @@ class Step(Struct, frozen=True, tag=True, tag_field="step"):
     def describe(self) -> str:
         return (type(self).__doc__ or type(self).__name__).partition("\n")[0].rstrip(".")
 
-    def before(self, marks: "Marks", host: "Host") -> None:
+    def before(self, marks: Marks, host: Host) -> None:
         """Change what the host should be like. This is stored before anything is done to it."""
 
-    def check(self, host: "Host") -> Verdict:
+    def check(self, host: Host) -> Verdict:
         """By default a step is applied once, and is done if that raises nothing."""
         return Done() if host.lane.applied else Needed()
 
-    def apply(self, host: "Host") -> None:
+    def apply(self, host: Host) -> None:
         pass
 
-    def after(self, marks: "Marks", host: "Host") -> None:
+    def after(self, marks: Marks, host: Host) -> None:
         """As `before`, once the step is done."""
 
-    def patience(self, host: "Host") -> float | None:
+    def patience(self, host: Host) -> float | None:
         """Seconds after which waiting becomes failure, or None."""
         return host.config.timeouts.start
 
-    def fault_patience(self, host: "Host") -> float:
+    def fault_patience(self, host: Host) -> float:
         return host.config.timeouts.unreachable
 
 

@@ -49,7 +49,7 @@ class Tiers(Struct):
     central: list[Machine]
 
     @classmethod
-    def of(cls, hosts: list[Machine]) -> "Tiers":
+    def of(cls, hosts: list[Machine]) -> Tiers:
         return cls(
             [host for host in hosts if not host.vital],
             [host for host in hosts if host.access_point and not host.central],

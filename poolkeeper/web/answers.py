@@ -1,14 +1,11 @@
 """JSON in and out. The shapes are msgspec's, as everywhere else, so FastAPI's own models are not used."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import msgspec
 from fastapi import Response
 
 from poolkeeper.errors import Refused
-
-T = TypeVar("T")
 
 
 class Problem(msgspec.Struct):
@@ -19,7 +16,7 @@ def answer(value: object, status: int = 200, headers: Mapping[str, str] | None =
     return Response(msgspec.json.encode(value), status, headers, "application/json")
 
 
-def read(body: bytes, kind: type[T]) -> T:
+def read[T](body: bytes, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(body or b"{}", type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -3,12 +3,9 @@
 import threading
 import time
 from collections.abc import Callable
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class SharedRead(Generic[T]):
+class SharedRead[T]:
     """One read at a time. All who arrive meanwhile share the next, so none gets an answer from before."""
 
     _value: T

@@ -26,6 +26,7 @@ class Answers:
     def __call__(self, name: str, *arguments: Any) -> Any:
         with self.pool.lock:
             self.pool.catch_up()
+            name = name.rpartition(".")[2]
             self.pool.calls[name] = self.pool.calls.get(name, 0) + 1
             if not hasattr(self, name):
                 raise Failure(f"the simulated pool does not model {name}")

@@ -31,7 +31,7 @@ class SimulatedHost:
     files: What `touch`, `rm` and `test -e` work on.
     """
 
-    def __init__(self, pool: "SimulatedPool", name: str, roles: list[str], shared_port: bool = True) -> None:
+    def __init__(self, pool: SimulatedPool, name: str, roles: list[str], shared_port: bool = True) -> None:
         self.pool, self.name, self.roles, self.shared_port = pool, name, roles, shared_port
         self.cut = self.frozen = self.ignores_commands = self.denies = False
         self.ssh_works = True
