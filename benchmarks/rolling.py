@@ -13,7 +13,7 @@ from random import Random
 from statistics import mean
 from typing import NamedTuple
 
-from poolkeeper.condor.facts import Job
+from poolkeeper.condor.job import Job
 from poolkeeper.engine import admission
 from poolkeeper.engine.plan import Limit, Rolling
 

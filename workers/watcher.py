@@ -16,6 +16,7 @@ from poolkeeper.engine.step import Done
 from poolkeeper.errors import Fault, Trouble
 from poolkeeper.fence import Late, Superseded, fenced
 from poolkeeper.steps.gate import Gated, enforce_holds
+from poolkeeper.workers.expiry import end_expired_holds
 
 QUIET_POLL = 30  # With no host held.
 INVENTORY_POLL = 120
@@ -43,7 +44,7 @@ class Watcher:
         """Returns how many hosts it had to read about."""
         now, marks = time.monotonic(), self.ledger.marks()
         held = [host for host, each in marks.items() if each.holds]
-        self.expire([host for host in held if any(hold.until for hold in marks[host].holds)])
+        end_expired_holds(self.pool, [host for host in held if any(hold.until for hold in marks[host].holds)])
         drifted = self.poll(held, marks) if held or now - self.polled > QUIET_POLL else []
         applied = self.ledger.applied()
         behind = [host for host, each in marks.items() if each.serial != applied.get(host, 0)]
@@ -65,12 +66,6 @@ class Watcher:
             with suppress(Trouble):
                 self.pool.inventory()
         return max(len(marks), len(self.loads))
-
-    def expire(self, hosts: list[str]) -> None:
-        def drop_expired(host: str, marks: Marks) -> None:
-            marks.holds = [hold for hold in marks.holds if hold.until is None or hold.until > time.time()]
-
-        self.ledger.amend(hosts, drop_expired, by="its --until")
 
     def poll(self, held: list[str], marks: dict[str, Marks]) -> list[str]:
         """Wake the lanes of held hosts whose jobs have changed. Returns the hosts with the wrong gate."""

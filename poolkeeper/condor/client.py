@@ -4,7 +4,8 @@ from functools import cached_property
 from typing import Any
 
 from poolkeeper.condor.children import Children
-from poolkeeper.condor.facts import Ad, Command, Daemon, Job, Load, Startd
+from poolkeeper.condor.facts import Ad, Command, Daemon, Load, Startd
+from poolkeeper.condor.job import Job
 from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Fault
 from poolkeeper.sections import PoolConfig, listed
@@ -50,7 +51,7 @@ class Condor:
         return set(self.ask_collector("matching", constraint))
 
     def loads(self, site: str) -> dict[str, Load]:
-        return dict(self.ask_collector("loads", site))
+        return dict(self.ask_collector("slots.loads", site))
 
     def unparsable(self, expressions: dict[str, str]) -> list[str]:
         return list(self.call("unparsable", expressions))
@@ -72,7 +73,7 @@ class Condor:
         self.call("set_settings", address, values)
 
     def startd(self, address: str, site: str) -> Startd:
-        report: Startd = self.call("startd", address, site)
+        report: Startd = self.call("slots.startd", address, site)
         return report
 
     def jobs(self, schedd: str, machines: list[str] | None = None) -> list[Job]:
@@ -84,13 +85,13 @@ class Condor:
         return bool(self.query("running.vacate_job", job))
 
     def drain_if_empty(self, startd: str, reason: str) -> bool:
-        return bool(self.call("drain_if_empty", startd, reason))
+        return bool(self.call("slots.drain_if_empty", startd, reason))
 
     def cancel_drain(self, startd: str) -> None:
-        self.call("cancel_drain", startd)
+        self.call("slots.cancel_drain", startd)
 
     def vacate_slot(self, startd: str, slot: str) -> None:
-        self.call("vacate_slot", startd, slot)
+        self.call("slots.vacate_slot", startd, slot)
 
     def checkpoint_arrived(self, job: Job) -> bool | None:
         arrived: bool | None = self.query("running.checkpoint_arrived", job)

@@ -14,7 +14,7 @@ from poolkeeper.condor.calls import (
     parsed,
     value,
 )
-from poolkeeper.condor.facts import Job
+from poolkeeper.condor.job import Job
 
 
 def jobs(

@@ -7,7 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from poolkeeper.condor.facts import Job, Load, short_build
+from poolkeeper.condor.facts import Load, short_build
+from poolkeeper.condor.job import Job
 from poolkeeper.desk.questions import question
 from poolkeeper.engine.host import Batch, Host
 from poolkeeper.engine.pool import Pool

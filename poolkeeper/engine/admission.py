@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from poolkeeper.condor.facts import Job
+from poolkeeper.condor.job import Job
 from poolkeeper.engine.plan import Limit, Rolling
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from poolkeeper.condor.facts import Ad, Command, Daemon, Job, Startd
+from poolkeeper.condor.facts import Ad, Command, Daemon, Startd
+from poolkeeper.condor.job import Job
 from poolkeeper.engine.ledger import Change
 from poolkeeper.engine.marks import Hold, Marks
 from poolkeeper.engine.pool import Pool

@@ -8,7 +8,10 @@ from poolkeeper.sections import Jobs
 
 
 class Hold(Struct, frozen=True, omit_defaults=True):
-    """One reason that a host is offline. It is a person's, or with `run` a run's."""
+    """One reason that a host is offline. It is a person's, or with `run` a run's.
+
+    `in_use` means that the run has begun to change the host, so opening it could cost a job.
+    """
 
     owner: str
     reason: str
@@ -18,6 +21,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     fits_until: float = 0
     preemptable: bool = False
     stops_queue: bool = False
+    in_use: bool = False
 
 
 class Marks(Struct, omit_defaults=True):
@@ -46,6 +50,9 @@ class Marks(Struct, omit_defaults=True):
 
     def others(self, owner: str) -> list[Hold]:
         return [hold for hold in self.holds if hold.owner != owner]
+
+    def use_hold(self, run: int) -> None:
+        self.holds = [replace(hold, in_use=True) if hold.run == run else hold for hold in self.holds]
 
     def release_run(self, run: int) -> None:
         self.holds = [hold for hold in self.holds if hold.run != run]
@@ -79,7 +86,12 @@ class Marks(Struct, omit_defaults=True):
         )
 
     def files_differ(self, other: Marks) -> bool:
-        return replace(self, resume=None, serial=0) != replace(other, resume=None, serial=0)
+        def in_files(marks: Marks) -> Marks:
+            return replace(
+                marks, holds=[replace(hold, in_use=False) for hold in marks.holds], resume=None, serial=0
+            )
+
+        return in_files(self) != in_files(other)
 
     def news(self, old: Marks) -> list[tuple[str, str]]:
         """The kind and text of an event for each hold that came or went."""

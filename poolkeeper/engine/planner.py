@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from poolkeeper.condor.facts import Job
+from poolkeeper.condor.job import Job
 from poolkeeper.engine.plan import Plan, Stage
 from poolkeeper.engine.pool import Inventory, Pool
 from poolkeeper.engine.records import POOL, Presence, Request

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from poolkeeper.condor.client import Condor
-from poolkeeper.condor.facts import Job
+from poolkeeper.condor.job import Job
 from poolkeeper.config import ConfigFile
 from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.errors import Fault, Refused, Trouble

@@ -70,6 +70,8 @@ class Attempt:
         try:
             self.step = load(self.stage.steps[self.ticket.step])
             self.amend(self.batch.hosts, "before")
+            if self.step.disrupts and self.ticket.step == self.stage.acts_from:
+                self.amend_with(self.batch.hosts, lambda marks, host: marks.use_hold(self.ticket.run))
             return self.try_hosts(self.batch.hosts)
         except Superseded, RedisError:
             raise

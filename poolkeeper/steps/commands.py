@@ -9,7 +9,7 @@ from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault, Trouble
 from poolkeeper.hosts.shell import Outcome
 from poolkeeper.steps.checks import complaint
-from poolkeeper.steps.emptying import confirm_empty
+from poolkeeper.steps.gate import confirm_empty
 
 LINGER = 2  # A quick command is seen to end on the connection that started it.
 KILLED = 128

@@ -10,7 +10,7 @@ from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Fault, Trouble
 from poolkeeper.steps.collector import ADVERTISED
-from poolkeeper.steps.emptying import confirm_empty
+from poolkeeper.steps.gate import confirm_empty
 from poolkeeper.values import some
 
 

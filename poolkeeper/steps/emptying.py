@@ -6,34 +6,18 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from poolkeeper.condor.facts import Job, Startd
+from poolkeeper.condor.facts import Startd
+from poolkeeper.condor.job import Job
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault, Unreachable
 from poolkeeper.steps.eviction import Eviction, ending, listing
-from poolkeeper.steps.gate import require_hold, undone
+from poolkeeper.steps.gate import closed_startds, require_hold
 from poolkeeper.values import counted
 
 CHECKPOINT_NEWS = 30  # How long a schedd gets to hear that a job has left its host.
 DAGMAN_REACTS_IN = 11  # Two of its stock intervals between looks at the jobs' log.
 VACATE_AGAIN = 900  # Longer than the stock MachineMaxVacateTime.
-
-
-def closed_startds(host: Host) -> dict[str, Startd]:
-    require_hold(host)
-    startds = host.startds()
-    if not all(startd.in_force and startd.gated for startd in startds.values()):
-        raise undone(host, "its gate was open")
-    return startds
-
-
-def confirm_empty(host: Host) -> None:
-    """Ask the host itself, behind its closed gate. Every destructive step does so right before it acts."""
-    for startd in closed_startds(host).values():
-        if startd.claimed:
-            raise undone(host, "a job has landed on it")
-        if startd.drained_for:
-            host.notes["drained for"] = startd.drained_for
 
 
 def closed_at(host: Host) -> float:

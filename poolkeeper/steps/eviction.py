@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from poolkeeper.condor.facts import Job
+from poolkeeper.condor.job import Job
 from poolkeeper.engine.planner import Planner
 from poolkeeper.values import Duration, clock, counted, some
 

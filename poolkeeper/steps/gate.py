@@ -209,3 +209,20 @@ def require_hold(host: Host) -> None:
 def undone(host: Host, why: str) -> Trouble:
     """A run that is being cancelled has no earlier step to go back to."""
     return Again(why) if host.run.phase == "work" else Failure(why)
+
+
+def closed_startds(host: Host) -> dict[str, Startd]:
+    require_hold(host)
+    startds = host.startds()
+    if not all(startd.in_force and startd.gated for startd in startds.values()):
+        raise undone(host, "its gate was open")
+    return startds
+
+
+def confirm_empty(host: Host) -> None:
+    """Ask the host itself, behind its closed gate. Every destructive step does so right before it acts."""
+    for startd in closed_startds(host).values():
+        if startd.claimed:
+            raise undone(host, "a job has landed on it")
+        if startd.drained_for:
+            host.notes["drained for"] = startd.drained_for

@@ -2,69 +2,19 @@
 
 import re
 import time
-from typing import Any
 
 from msgspec.structs import replace
 
 from poolkeeper.condor.dropins import Dropins, gate_name, stamp_name
-from poolkeeper.condor.facts import Ad, Command, Daemon, Job, Load, Slot, Startd
-from poolkeeper.errors import Denied, Failure, Fault, Unreachable
+from poolkeeper.condor.facts import Ad, Command, Daemon, Load, Slot, Startd
+from poolkeeper.errors import Denied, Fault
 from poolkeeper.hosts.knobs import Knob
 from poolkeeper.hosts.shell import Outcome, Survey
 from sandbox.simulated.host import SimulatedHost
-from sandbox.simulated.pool import SimulatedPool
+from sandbox.simulated.job_answers import JobAnswers
 
 
-class Silence(Unreachable):
-    """The caller learns this only at its deadline."""
-
-
-class Answers:
-    def __init__(self, pool: SimulatedPool, identity: str, process: int) -> None:
-        self.pool, self.identity, self.process = pool, identity, process
-
-    def __call__(self, name: str, *arguments: Any) -> Any:
-        with self.pool.lock:
-            self.pool.catch_up()
-            name = name.rpartition(".")[2]
-            self.pool.calls[name] = self.pool.calls.get(name, 0) + 1
-            if not hasattr(self, name):
-                raise Failure(f"the simulated pool does not model {name}")
-            try:
-                return getattr(self, name)(*arguments)
-            finally:
-                if self.pool.on_call:
-                    self.pool.on_call(self.process, arguments)
-
-    def _daemon_at(self, address: str) -> tuple[SimulatedHost, str]:
-        host = self.pool.hosts.get(address[1:].partition(":")[0])
-        if host and host.frozen:
-            raise Silence("no answer")
-        if host and host.master_up and not host.cut:
-            if address == host.address:
-                return host, "MASTER"
-            for daemon in host.running:
-                if address == host.address_of(daemon):
-                    return host, daemon
-        raise Unreachable(f"Failed to connect to {address}")
-
-    def _is_denied_by(self, host: SimulatedHost) -> bool:
-        return host.denies or self.identity in self.pool.denied
-
-    def _listed(self, machines: list[str] | None = None) -> list[SimulatedHost]:
-        if not (self.pool.collector_is_on and self.pool.collector_answers):
-            raise Unreachable("Failed to connect to the collector")
-        hosts = self.pool.hosts
-        return list(hosts.values()) if machines is None else [hosts[m] for m in machines if m in hosts]
-
-    def _login(self, name: str) -> SimulatedHost:
-        host = self.pool.hosts.get(name)
-        if host and host.frozen:
-            raise Silence("ssh: no answer")
-        if not host or not host.up or host.cut or not host.ssh_works:
-            raise Unreachable(f"ssh: connect to host {name} port 22: No route to host")
-        return host
-
+class Answers(JobAnswers):
     def ads(self, collectors: list[str], daemon: str, machines: list[str] | None) -> list[Ad]:
         hosts = self._listed(machines)
         if daemon == "MASTER":
@@ -123,12 +73,6 @@ class Answers:
         loaded, drain = stamp(host, "STARTD", site), drain_stamp(host, site)
         return Startd([Slot(f"slot1@{host.name}", False), *slots], loaded, bool(loaded or drain), drain)
 
-    def jobs(self, schedd: str, machines: list[str] | None, *attributes: Any) -> list[Job]:
-        if self._daemon_at(schedd)[0] is not self.pool.access_point:
-            return []
-        hosts = self.pool.hosts.values() if machines is None else map(self.pool.hosts.get, machines)
-        return [replace(job, schedd=schedd) for host in hosts if host for job in host.jobs.values()]
-
     def drain_if_empty(self, address: str, reason: str) -> bool:
         host, _ = self._daemon_at(address)
         if host.jobs or host.drain or host.ignores_commands or self._is_denied_by(host):
@@ -141,26 +85,6 @@ class Answers:
         if self._is_denied_by(host):
             raise Fault("Startd failed to cancel its drain")
         host.set_drain("")
-
-    def vacate_job(self, job: Job) -> bool:
-        if allowed := not self._is_denied_by(self._daemon_at(job.schedd)[0]):
-            self._vacate(self.pool.hosts[job.machine], job)
-        return allowed
-
-    def vacate_slot(self, address: str, slot: str) -> None:
-        host, _ = self._daemon_at(address)
-        if self._is_denied_by(host):
-            raise Fault("Startd failed to vacate the slot")
-        for job in [job for job in host.jobs.values() if job.slot == slot]:
-            self._vacate(host, job)
-
-    def _vacate(self, host: SimulatedHost, job: Job) -> None:
-        host.note("vacating", job.id)
-        host.later("vacate", lambda: host.end_job(job, "evicted"))
-
-    def checkpoint_arrived(self, job: Job) -> bool | None:
-        self._daemon_at(job.schedd)
-        return None if job.id in self.pool.hosts[job.machine].jobs else True
 
     def reschedule(self, schedd: str) -> None:
         self._daemon_at(schedd)[0].note("rescheduled")
@@ -209,10 +133,6 @@ class Answers:
 
     def runs_daemons(self, name: str) -> bool:
         return bool(self._login(name).running)
-
-    def dag_scripts(self, name: str) -> int:
-        self._login(name)
-        return 0
 
 
 def stamp(host: SimulatedHost, daemon: str, site: str) -> str:

@@ -7,7 +7,8 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from poolkeeper.condor.dropins import Dropins, Gate
-from poolkeeper.condor.facts import Ad, Command, Job
+from poolkeeper.condor.facts import Ad, Command
+from poolkeeper.condor.job import Job
 from poolkeeper.hosts.shell import Outcome
 
 if TYPE_CHECKING:

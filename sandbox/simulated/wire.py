@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 
 from poolkeeper.errors import Trouble, Unreachable
 from poolkeeper.fence import Late, start_by
-from sandbox.simulated.answers import Answers, Silence
+from sandbox.simulated.answers import Answers
+from sandbox.simulated.calls import Silence
 from sandbox.simulated.pool import SimulatedPool
 
 TICK = 0.02

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolkeeper.condor.facts import Job
+from poolkeeper.condor.job import Job
 from poolkeeper.engine.admission import Closing, Outlook, due_times, outlooks, to_close, within_limits
 from poolkeeper.engine.plan import Limit, Rolling
 

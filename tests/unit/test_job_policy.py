@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from poolkeeper.condor.expressions import requires
-from poolkeeper.condor.facts import Job
+from poolkeeper.condor.job import Job
 from poolkeeper.steps.builds import is_version, skips_major
 from poolkeeper.steps.emptying import age
 from poolkeeper.steps.eviction import Eviction
