@@ -1,8 +1,12 @@
 """Every use of the bindings. These run only in children (see `children`), since they can block for good."""
 
+import os
 import re
+import stat
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import classad2
@@ -62,6 +66,29 @@ def query(collectors: list[str], kind: Any, constraint: str, projection: list[st
     return list(htcondor2.Collector(collectors or None).query(kind, constraint, projection))
 
 
+def exchange(address: str, command: int, request: dict[str, Any]) -> Any:
+    """Send a daemon a command that takes an ad, and return the ad that it answers with."""
+    payload, before = classad2.ClassAd(request), open_sockets()
+    try:
+        reply, _, problem = _send_generic_payload_command(address, command, payload._handle)
+    finally:
+        # The bindings forget the socket without closing it. A child has one thread, so any new one is that.
+        for descriptor in open_sockets() - before:
+            os.close(descriptor)
+    if reply is None:
+        raise htcondor2.HTCondorException(f"Cannot connect to the daemon: {problem}")
+    return reply
+
+
+def open_sockets() -> set[int]:
+    found = set()
+    for descriptor in (int(path.name) for path in Path("/dev/fd").iterdir()):
+        with suppress(OSError):  # One was the listing's own.
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                found.add(descriptor)
+    return found
+
+
 def own_collectors() -> list[str]:
     return re.findall(r"[^,\s]+", htcondor2.param.get("COLLECTOR_HOST") or "")
 
@@ -112,10 +139,7 @@ def matching(collectors: list[str], constraint: str) -> set[str]:
 
 def daemons(address: str) -> dict[str, Daemon]:
     """What a master is set to run, from the master itself."""
-    request = classad2.ClassAd({"WantAddrs": True})
-    ad, _, problem = _send_generic_payload_command(address, QUERY_READY, request._handle)
-    if ad is None:
-        raise htcondor2.HTCondorException(f"Cannot connect to its master: {problem}")
+    ad = exchange(address, QUERY_READY, {"WantAddrs": True})
     names = {key.removesuffix("_PID") for key in ad if key.endswith("_PID")} - PLUMBING
 
     def alive(name: str) -> bool:
