@@ -15,6 +15,12 @@ from sandbox.lab import Lab
 from sandbox.polling import until
 
 EXECUTE, EVICTED, TERMINATED, ABORTED, HELD = "001", "004", "005", "009", "012"
+SUBMIT, NODE_EXECUTE = "000", "014"
+# For the config of hosts that run parallel jobs.
+DEDICATED = """
+DedicatedScheduler = "DedicatedScheduler@ap.$(UID_DOMAIN)"
+STARTD_ATTRS = $(STARTD_ATTRS) DedicatedScheduler
+"""
 _EVENT = re.compile(r"^(\d{3}) \((\d+\.\d+)\.\d+\) (.*?)^\.\.\.$", re.M | re.S)
 
 # Work is counted in ticks of half a second. `warm` is never transferred, which tells a start on a new
@@ -29,6 +35,7 @@ until [ -e $FOLDER/released ] || [ $tick -ge {ticks} ]; do
   tick=$((tick + 1))
   {each_tick}
 done
+echo $tick >result
 """
 
 
@@ -100,7 +107,9 @@ class _Submission:
 class Job(_Submission):
     @property
     def id(self) -> str:
-        return f"{self.cluster}.0"
+        """A job that another job submits is known only by its log."""
+        logged = next((int(job.partition(".")[0]) for job, _ in self.events(SUBMIT)), 0)
+        return f"{self.cluster or logged}.0"
 
     @property
     def running(self) -> bool:
@@ -111,6 +120,10 @@ class Job(_Submission):
     @property
     def done(self) -> bool:
         return bool(self.events(TERMINATED))
+
+    @property
+    def succeeded(self) -> bool:
+        return any("(return value 0)" in text for _, text in self.events(TERMINATED))
 
     @property
     def hosts(self) -> list[str]:
@@ -154,7 +167,7 @@ class Job(_Submission):
         until(
             lambda: self.done or self.events(ABORTED) or self.events(HELD), seconds, f"job {self.id} to end"
         )
-        if not any("(return value 0)" in text for _, text in self.events(TERMINATED)):
+        if not self.succeeded:
             raise AssertionError(f"Job {self.id} did not succeed:\n{self._log()}")
         return self
 
@@ -163,25 +176,67 @@ class Job(_Submission):
         return self.wait_done(seconds)
 
 
+class Parallel(Job):
+    """Its `started_from` has an entry for each node at each start."""
+
+    @property
+    def hosts(self) -> list[str]:
+        """The short name of the host of each node at each start."""
+        return [re.findall(r"alias=([\w-]+)", text)[0] for _, text in self.events(NODE_EXECUTE)]
+
+
+class Interactive(Job):
+    @property
+    def succeeded(self) -> bool:
+        """The job's own status is that of its sshd, and is never 0."""
+        return self.done and (self._files / "logged-out").exists()
+
+
+class Submitter(Job):
+    """A local job that submits each of its `children` in turn, and waits for it."""
+
+    def __init__(self, lab: Lab, children: int, access_point: str) -> None:
+        super().__init__(lab, "submitting", access_point)
+        self.children = [Job(lab, "child", access_point) for _ in range(children)]
+
+    def wait_running(self, seconds: float = 90, starts: int = 1) -> Submitter:
+        """Wait until a child runs too."""
+        super().wait_running(seconds, starts)
+        until(lambda: any(child.running for child in self.children), seconds, "a child")
+        return self
+
+    def release(self) -> None:
+        for child in self.children:
+            child.release()
+        super().release()
+
+
 class Dag(Job):
-    """The DAGMan job. Each of its `nodes` is a job of its own."""
+    """The DAGMan job. Each of its `nodes` is a job of its own, as is its `service` node."""
 
     def __init__(self, lab: Lab, nodes: Sequence[str], access_point: str) -> None:
         super().__init__(lab, "dag", access_point)
         self.nodes = {name: Job(lab, f"node-{name}", access_point) for name in nodes}
+        self.service: Job | None = None
 
     def pre_runs(self, node: str) -> int:
         """How often the node's PRE script has begun."""
         return self._read("pre-runs").split().count(node)
+
+    def post_runs(self, node: str) -> int:
+        return self._read("post-runs").split().count(node)
 
     def wait_running(self, seconds: float = 90, starts: int = 1) -> Dag:
         """Wait until a node runs."""
         until(
             lambda: self.starts >= starts and any(n.running for n in self.nodes.values()), seconds, "a node"
         )
+        if self.service:
+            self.service.wait_running(seconds)
         return self
 
     def release(self) -> None:
+        """Let the nodes finish. The service node runs until DAGMan removes it."""
         for node in self.nodes.values():
             node.release()
 
@@ -240,9 +295,52 @@ def checkpointing(lab: Lab, every: float = 3, **options: Unpack[Options]) -> Job
     )
 
 
+def self_removing(lab: Lab, every: float = 3, **options: Unpack[Options]) -> Job:
+    """A self-checkpointing job whose own policy removes it if it ever starts again."""
+    options["extra"] = f"periodic_remove = NumJobStarts > 1\n{options.get('extra', '')}"
+    return checkpointing(lab, every, **options)
+
+
+def late_output(lab: Lab, **options: Unpack[Options]) -> Job:
+    """A job that asks for a file back on eviction, and writes it only at its end. A vacate holds it."""
+    lines = "when_to_transfer_output = ON_EXIT_OR_EVICT\ntransfer_output_files = result"
+    return _job(lab, "late-output", options, lines)
+
+
+def parallel(lab: Lab, nodes: int = 2, **options: Unpack[Options]) -> Parallel:
+    """An MPI job. Its hosts need DEDICATED in their config."""
+    job = Parallel(lab, "parallel", options.get("access_point", "ap"))
+    job._describe(options, f"universe = parallel\nmachine_count = {nodes}")
+    job._submit()
+    return job
+
+
+def interactive(lab: Lab, **options: Unpack[Options]) -> Job:
+    """A shell on an execute host, in which alice runs the program from a login on the access point."""
+    job = Interactive(lab, "interactive", options.get("access_point", "ap"))
+    job._describe(options)
+    job._write("typed", f"{job.folder}/program && touch {job.folder}/logged-out\n")
+    login = f"cd {job.folder} && condor_submit -interactive submit <typed >terminal 2>&1"
+    lab.on(job.access_point, f"systemd-run -q --uid alice sh -c '{login}'")
+    until(lambda: job.events(SUBMIT), 60, "the interactive job to be submitted")
+    return job
+
+
 def local(lab: Lab, **options: Unpack[Options]) -> Job:
     """A local-universe job, which runs on the access point."""
     return _job(lab, "local", options, "universe = local")
+
+
+def submitting(lab: Lab, children: int = 2, **options: Unpack[Options]) -> Submitter:
+    """A local job that cannot end until its last child has run. `options` are the children's."""
+    job = Submitter(lab, children, options.get("access_point", "ap"))
+    turns = ["export PATH=/usr/bin"]
+    for child in job.children:
+        child._describe(options)
+        turns.append(f"condor_submit {child.folder}/submit && condor_wait {child.folder}/log || exit")
+    job._describe({"seconds": 0}, "universe = local", "\n".join(turns))
+    job._submit()
+    return job
 
 
 def dag(
@@ -250,16 +348,25 @@ def dag(
     nodes: Sequence[str] = "AB",
     pre_seconds: float = 1,
     retries: int = 0,
+    post_seconds: float | None = None,
+    service: bool = False,
     **options: Unpack[Options],
 ) -> Dag:
-    """A chain of plain jobs, each after a PRE script."""
+    """A chain of plain jobs, each after a PRE script, and before a POST script if that has a length."""
     graph = Dag(lab, nodes, options.get("access_point", "ap"))
     graph._write("pre", f"#!/bin/sh\necho $1 >>{graph.folder}/pre-runs\nsleep {pre_seconds}\n")
+    graph._write("post", f"#!/bin/sh\necho $1 >>{graph.folder}/post-runs\nsleep {post_seconds}\n")
     lines = []
+    if service:
+        graph.service = Job(lab, "service", graph.access_point)
+        graph.service._describe(options | {"seconds": 86400})
+        lines.append(f"SERVICE monitor {graph.service.folder}/submit")
     for name, node in graph.nodes.items():
         node._describe(options)
         lines += [f"JOB {name} {node.folder}/submit", f"SCRIPT PRE {name} {graph.folder}/pre {name}"]
         lines += [f"RETRY {name} {retries}"]
+        if post_seconds is not None:
+            lines.append(f"SCRIPT POST {name} {graph.folder}/post {name}")
     lines += [f"PARENT {parent} CHILD {child}" for parent, child in pairwise(nodes)]
     graph._write("dag", "\n".join([*lines, "CONFIG dagman.config\n"]))
     graph._write("dagman.config", "DAGMAN_USER_LOG_SCAN_INTERVAL = 1\n")

@@ -10,13 +10,15 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from sandbox.polling import until
 
 SCRIPT = Path(__file__).resolve().with_name("condor-lab")
 HOME = Path(os.environ.get("POOLKEEPER_SANDBOX", "/var/tmp/poolkeeper-sandbox"))
 INSTALLS = {"copy-binaries": "copy-binaries", "dpkg": "dpkg -i /opt/debs/new.deb"}
+
+type Version = Literal["23", "25", "23-25"]
 
 _LOGS = {
     "master": "MasterLog",
@@ -55,6 +57,8 @@ class Lab:
     """A central manager `cm`, an access point `ap`, execute hosts from `wn001`, and any `extra` hosts.
 
     `config` is added to every host's HTCondor configuration. Methods take short or full host names.
+    With `htcondor` as "23-25", hosts boot on 23 and upgrade to 25. With none, they run 23, or the builds
+    that POOLKEEPER_SANDBOX_HTCONDOR names.
     """
 
     def __init__(
@@ -63,12 +67,14 @@ class Lab:
         workers: int = 3,
         config: str = "",
         extra: Mapping[str, Host] | None = None,
+        htcondor: Version | None = None,
     ) -> None:
         self.name = name or f"p{secrets.token_hex(4)}"
         self.folder = HOME / "pools" / self.name
         self.shared = self.folder / "shared"  # /shared on every host
         self.workers = [f"wn{number:03}" for number in range(1, workers + 1)]
         self._config = config
+        self._htcondor = htcondor
         self._extra = dict(extra or {})
         self.hosts = list(dict.fromkeys(["cm", "ap", *self.workers, *self._extra]))
 
@@ -84,6 +90,8 @@ class Lab:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "all.config").write_text(self._config + "\n")
             options = ["--config", f"{folder}/all.config"]
+            if self._htcondor:
+                options += ["--htcondor", self._htcondor]
             for name, host in self._extra.items():
                 Path(folder, name).write_text(host.config + "\n")
                 options += ["--host", f"{name}={host.role}", "--host-config", f"{name}={folder}/{name}"]

@@ -6,14 +6,18 @@ from typing import Protocol
 
 import pytest
 
-from sandbox import Host, Keeper, Lab
+from sandbox import Host, Keeper, Lab, Version
 
 KEEPERS = pytest.StashKey[list[Keeper]]()
 
 
 class NewLab(Protocol):
     def __call__(
-        self, workers: int = 3, config: str = "", extra: Mapping[str, Host] | None = None
+        self,
+        workers: int = 3,
+        config: str = "",
+        extra: Mapping[str, Host] | None = None,
+        htcondor: Version | None = None,
     ) -> Lab: ...
 
 
@@ -26,8 +30,13 @@ def new_lab() -> Iterator[NewLab]:
     """Starts fresh pools, each with a random name so that tests can run side by side."""
     with ExitStack() as stack:
 
-        def start(workers: int = 3, config: str = "", extra: Mapping[str, Host] | None = None) -> Lab:
-            lab = Lab(workers=workers, config=config, extra=extra)
+        def start(
+            workers: int = 3,
+            config: str = "",
+            extra: Mapping[str, Host] | None = None,
+            htcondor: Version | None = None,
+        ) -> Lab:
+            lab = Lab(workers=workers, config=config, extra=extra, htcondor=htcondor)
             stack.push(lab)  # Before it is up, so that a test that times out meanwhile leaves nothing.
             lab.up()
             return lab

@@ -1,6 +1,5 @@
-"""What only a newer HTCondor can show. These fetch Debian's testing suite, so they run only when named."""
+"""What only HTCondor 25, or an upgrade to it, can show."""
 
-import os
 import re
 
 import pytest
@@ -8,7 +7,6 @@ import pytest
 from sandbox import Host, jobs, until
 from tests.acceptance.judging import assert_upgraded, detached, running_daemons, wait_for_text
 
-BUILDS = "POOLKEEPER_SANDBOX_HTCONDOR"
 INSTALLS = {
     "copy-binaries": "copy-binaries",
     "apt": "DEBIAN_FRONTEND=noninteractive apt-get -y --no-install-recommends install /opt/debs/new.deb",
@@ -17,26 +15,15 @@ INSTALLS = {
 LEAVES_PROCESSES = '#!/bin/sh\n/usr/sbin/condor_starter "$@"\n[ "$1" = -classad ] || exit 16\n'
 
 
-@pytest.fixture
-def across_versions(monkeypatch):
-    monkeypatch.setenv(BUILDS, os.environ.get(BUILDS) or "trixie,forky")
-
-
-@pytest.fixture
-def newest(monkeypatch):
-    monkeypatch.setenv(BUILDS, "forky")
-
-
 def to_next_major(lab):
     old, new = (int(re.search(r"\d+", build)[0]) for build in (lab.old_build, lab.new_build))
     assert new > old
     return ["--to", str(new), *["--skip-major"] * (new > old + 1)]
 
 
-@pytest.mark.usefixtures("across_versions")
 @pytest.mark.parametrize("install", INSTALLS)
 def test_a_major_upgrade_loses_no_work(new_lab, keeper, install):
-    lab = new_lab(workers=2)
+    lab = new_lab(workers=2, htcondor="23-25")
     k = keeper(lab, commands={"install": INSTALLS[install]})
     before = running_daemons(lab)
     saving, checkpointing = jobs.saving(lab, host="wn001"), jobs.checkpointing(lab, every=5, host="wn002")
@@ -58,10 +45,9 @@ def test_a_major_upgrade_loses_no_work(new_lab, keeper, install):
     assert [job.wait_done().starts for job in (late, *dag.nodes.values())] == [1, 1, 1]
 
 
-@pytest.mark.usefixtures("across_versions")
 def test_a_rolling_major_upgrade_keeps_a_mixed_pool_working(new_lab, keeper):
     # 23.9 cannot evaluate 25.14's own value, and would match no job to its slots.
-    lab = new_lab(workers=2, config="CATALOG_SPACE = 0")
+    lab = new_lab(workers=2, config="CATALOG_SPACE = 0", htcondor="23-25")
     k = keeper(lab, commands={"install": INSTALLS["apt"]})
     before, target = running_daemons(lab), (*to_next_major(lab), "--yes")
     on_old = jobs.plain(lab, host="wn002").wait_running()
@@ -79,12 +65,16 @@ def test_a_rolling_major_upgrade_keeps_a_mixed_pool_working(new_lab, keeper):
     assert [(job.finish().starts, job.evictions) for job in (on_old, on_new)] == [(1, 0)] * 2
 
 
-@pytest.mark.usefixtures("newest")
 def test_slots_that_hold_no_job_are_not_waited_for(new_lab, keeper):
     """A broken slot stays until its startd restarts. A data slot outlives the job whose id it bears."""
     keeps_broken = "CONTINUE_TO_ADVERTISE_BROKEN_DYNAMIC_SLOTS = True\nSTARTER = /shared/starter"
     picky = "SLOT_REQUIREMENTS_CLAUSES = Plain\nPlain = TARGET.Odd =!= True\nSTARTD_ATTRS = Plain"
-    lab = new_lab(workers=2, config="KEEP_DATA_CLAIM_IDLE = 3600", extra={"wn002": Host("execute", picky)})
+    lab = new_lab(
+        workers=2,
+        config="KEEP_DATA_CLAIM_IDLE = 3600",
+        extra={"wn002": Host("execute", picky)},
+        htcondor="25",
+    )
     k = keeper(lab)
     lab.write("wn001", "/shared/starter", LEAVES_PROCESSES, 0o755)
     lab.write("wn001", "/etc/condor/condor_config.local", keeps_broken + "\n")
@@ -107,7 +97,6 @@ def test_slots_that_hold_no_job_are_not_waited_for(new_lab, keeper):
     assert [(job.starts, job.evictions) for job in (first, second)] == [(1, 0)] * 2
 
 
-@pytest.mark.usefixtures("newest")
 def test_reschedule_says_that_a_new_schedd_ignores_it(new_lab, keeper):
-    k = keeper(new_lab(workers=1))
+    k = keeper(new_lab(workers=1, htcondor="25"))
     assert "a schedd ignores this" in k("reschedule").stdout
