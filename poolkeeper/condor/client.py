@@ -97,5 +97,8 @@ class Condor:
         arrived: bool | None = self.query("running.checkpoint_arrived", job)
         return arrived
 
+    def fates(self, schedd: str, jobs: list[Job]) -> dict[str, str]:
+        return dict(self.query("running.fates", schedd, jobs))
+
     def reschedule(self, schedd: str) -> None:
         self.call("reschedule", schedd)

@@ -22,6 +22,7 @@ class Job(Struct, frozen=True):
     local: bool = False
     dagman: bool = False
     has_lease: bool = True  # One long enough for its access point to restart in.
+    completions: int = 0  # How often it has run to its end before, and been queued to run again.
 
     @property
     def access_point(self) -> str:

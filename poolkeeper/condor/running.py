@@ -1,5 +1,7 @@
 """Calls about running jobs. Like `calls`, these run only in children."""
 
+from typing import Any
+
 import htcondor2
 
 from poolkeeper.condor.calls import (
@@ -8,6 +10,7 @@ from poolkeeper.condor.calls import (
     ON_A_HOST,
     RUNNING,
     SCHEDULER_UNIVERSE,
+    SUSPENDED,
     TRANSFERRING,
     located,
     one_of,
@@ -15,6 +18,9 @@ from poolkeeper.condor.calls import (
     value,
 )
 from poolkeeper.condor.job import Job
+from poolkeeper.values import printable
+
+REMOVED, COMPLETED, HELD = 3, 4, 5
 
 
 def jobs(
@@ -44,8 +50,11 @@ def jobs(
             local=ad["JobUniverse"] in (SCHEDULER_UNIVERSE, LOCAL_UNIVERSE),
             dagman=ad["JobUniverse"] == SCHEDULER_UNIVERSE and value(ad, "Cmd", "").endswith("condor_dagman"),
             has_lease=value(ad, "JobLeaseDuration", 0) >= max(1, downtime),
+            completions=value(ad, "NumJobCompletions", 0),
         )
-        for ad in queue.query(constraint, [*projection, "JobLeaseDuration", limit, preemptable])
+        for ad in queue.query(
+            constraint, [*projection, "JobLeaseDuration", "NumJobCompletions", limit, preemptable]
+        )
     ]
 
 
@@ -72,3 +81,38 @@ def checkpoint_arrived(job: Job) -> bool | None:
             return None
         return value(ad, "TransferOutFinished", 0.0) >= job.started
     return True
+
+
+def fates(schedd: str, jobs: list[Job]) -> dict[str, str]:
+    """What became of each job that has lost the start that it had, by its id. `jobs` are as `jobs` gave them.
+
+    A job that ran to its end is left out, and so is one that is in neither the queue nor the history.
+    """
+    if not jobs:
+        return {}
+    queue, by_id = htcondor2.Schedd(located(schedd)), {job.id: job for job in jobs}
+    projection = ["GlobalJobId", "JobStatus", "JobCurrentStartDate", "NumJobCompletions", "HoldReason"]
+    ads = {ad["GlobalJobId"]: ad for ad in queue.query(one_of("GlobalJobId", list(by_id)), projection)}
+    if gone := [job for job in jobs if job.id not in ads]:
+        # The history may be gigabytes, newest first but for jobs that lingered in the queue.
+        older = f"EnteredCurrentStatus < {min(int(job.started) for job in gone)}"
+        since = f'{older} && unparse(LeaveJobInQueue) == "false"'
+        wanted = one_of("GlobalJobId", [job.id for job in gone])
+        ads |= {ad["GlobalJobId"]: ad for ad in queue.history(wanted, projection, len(gone), since)}
+    return {job.id: words for job in jobs if job.id in ads and (words := fate(job, ads[job.id]))}
+
+
+def fate(job: Job, ad: Any) -> str:
+    status = ad["JobStatus"]
+    if status == REMOVED:
+        return "was removed"
+    if status == HELD:
+        return f"was held: {printable(value(ad, 'HoldReason', ''))[:300]}"
+    if (
+        status in (RUNNING, TRANSFERRING, SUSPENDED, COMPLETED)
+        and ad.get("JobCurrentStartDate") == job.started
+    ):
+        return ""
+    # With max_retries, a job that ends goes back into the queue by itself.
+    requeued = value(ad, "NumJobCompletions", 0) - (status == COMPLETED) > job.completions
+    return "" if requeued else "was evicted"

@@ -37,6 +37,17 @@ class JobAnswers(Call):
         self._daemon_at(job.schedd)
         return None if job.id in self.pool.hosts[job.machine].jobs else True
 
+    def fates(self, schedd: str, jobs: list[Job]) -> dict[str, str]:
+        self._daemon_at(schedd)
+        words = {"evicted": "was evicted", "lost": "was evicted", "removed": "was removed"}
+        words["held"] = "was held: its output is missing"
+        ids = {job.id for job in jobs}
+        return {
+            each.detail: words[each.what]
+            for each in self.pool.log
+            if each.detail in ids and each.what in words
+        }
+
     def dag_scripts(self, name: str) -> int:
         self._login(name)
         return 0
