@@ -64,6 +64,11 @@ class _Submission:
         return [(job, text) for kind, job, text in _EVENT.findall(self._log()) if kind == code]
 
     @property
+    def history(self) -> list[str]:
+        """The type of each event, in order."""
+        return [code for code, _, _ in _EVENT.findall(self._log())]
+
+    @property
     def starts(self) -> int:
         return len(self.events(EXECUTE))
 
@@ -115,7 +120,7 @@ class Job(_Submission):
     def running(self) -> bool:
         # 007 and 024: the shadow failed, or gave up reconnecting.
         changes = {EXECUTE, EVICTED, TERMINATED, ABORTED, HELD, "007", "024"}
-        return [code for code, _, _ in _EVENT.findall(self._log()) if code in changes][-1:] == [EXECUTE]
+        return [code for code in self.history if code in changes][-1:] == [EXECUTE]
 
     @property
     def done(self) -> bool:
@@ -158,6 +163,10 @@ class Job(_Submission):
         # The program goes on only once the transfer has ended.
         until(lambda: (self._files / "checkpointed").exists(), seconds, f"a checkpoint of job {self.id}")
         return self
+
+    @property
+    def released(self) -> bool:
+        return (self._files / "released").exists()
 
     def release(self) -> None:
         """Let the job finish."""
@@ -239,6 +248,7 @@ class Dag(Job):
         """Let the nodes finish. The service node runs until DAGMan removes it."""
         for node in self.nodes.values():
             node.release()
+        super().release()
 
     def _log(self) -> str:
         return self._read("dag.dagman.log")
@@ -320,7 +330,7 @@ def interactive(lab: Lab, **options: Unpack[Options]) -> Job:
     job = Interactive(lab, "interactive", options.get("access_point", "ap"))
     job._describe(options)
     job._write("typed", f"{job.folder}/program && touch {job.folder}/logged-out\n")
-    login = f"cd {job.folder} && condor_submit -interactive submit <typed >terminal 2>&1"
+    login = f"cd {job.folder} && condor_submit -interactive submit <typed >terminal.out 2>&1"
     lab.on(job.access_point, f"systemd-run -q --uid alice sh -c '{login}'")
     until(lambda: job.events(SUBMIT), 60, "the interactive job to be submitted")
     return job

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +17,10 @@ COMMANDS = {"install": "copy-binaries", "reboot": "reboot"}
 
 
 class Keeper:
-    """`config` is TOML to add to the config file; `commands` adds to or overrides its [commands]."""
+    """`config` is TOML to add to the config file; `commands` adds to or overrides its [commands].
+
+    `program` is the command line that stands for `poolkeeper`.
+    """
 
     def __init__(
         self,
@@ -25,7 +28,9 @@ class Keeper:
         config: str = "",
         commands: Mapping[str, str] | None = None,
         folder: Path | None = None,
+        program: Sequence[str] = (sys.executable, "-m", "poolkeeper"),
     ) -> None:
+        self._program = program
         self.lab = lab
         # Not under $TMPDIR: the state holds Unix sockets, whose paths end at 107 bytes.
         self.folder = folder or Path(tempfile.mkdtemp(prefix="pk-", dir="/tmp"))
@@ -68,7 +73,7 @@ class Keeper:
         return subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, text=True)
 
     def argv(self, *arguments: str) -> list[str]:
-        return self.lab.admin(sys.executable, "-m", "poolkeeper", "--config", self.config_file, *arguments)
+        return self.lab.admin(*self._program, "--config", self.config_file, *arguments)
 
     def configure(self, config: str = "", commands: Mapping[str, str] | None = None) -> None:
         """Write the config file afresh. `config` may have top-level keys, and a [commands] of its own."""

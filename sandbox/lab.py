@@ -8,7 +8,7 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -16,6 +16,7 @@ from sandbox.polling import until
 
 SCRIPT = Path(__file__).resolve().with_name("condor-lab")
 HOME = Path(os.environ.get("POOLKEEPER_SANDBOX", "/var/tmp/poolkeeper-sandbox"))
+ADMIN_ADDRESS = "10.77.0.1"
 INSTALLS = {"copy-binaries": "copy-binaries", "dpkg": "dpkg -i /opt/debs/new.deb"}
 
 type Version = Literal["23", "25", "23-25"]
@@ -36,10 +37,15 @@ class LabError(Exception):
 
 @dataclass(frozen=True)
 class Host:
-    """A host to add or change. `role` is central, collector, access, execute or spare; commas join them."""
+    """A host to add or change.
+
+    `role` is central, collector, access, execute, master or spare; commas join them.
+    `files` has texts by their full paths, to be there at the first boot. Scripts are made executable.
+    """
 
     role: str
     config: str = ""
+    files: Mapping[str, str] = field(default_factory=dict)
 
 
 def flocking_pools() -> dict[str, Host]:
@@ -95,6 +101,9 @@ class Lab:
             for name, host in self._extra.items():
                 Path(folder, name).write_text(host.config + "\n")
                 options += ["--host", f"{name}={host.role}", "--host-config", f"{name}={folder}/{name}"]
+                if host.files:
+                    _write_files(Path(folder, f"{name}.disk"), host.files)
+                    options += ["--host-files", f"{name}={folder}/{name}.disk"]
             _run(self._argv("up", str(len(self.workers)), *options), timeout=None)
 
     def down(self) -> None:
@@ -123,6 +132,10 @@ class Lab:
 
     def mend(self, host: str) -> None:
         _run(self._argv("mend", _short(host)))
+
+    def firewall(self, host: str, port: int, source: str = "all") -> None:
+        """Leave connections to the port unanswered, but for the host's own. It can still connect out."""
+        _run(self._argv("firewall", _short(host), str(port), source))
 
     def power_off(self, host: str) -> None:
         """Pull the plug: nothing shuts down, and no peer is told."""
@@ -188,6 +201,16 @@ class Lab:
 
 def _short(host: str) -> str:
     return host.partition(".")[0]
+
+
+def _write_files(disk: Path, files: Mapping[str, str]) -> None:
+    for path, text in files.items():
+        file = disk / path.removeprefix("/")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        file.chmod(0o755 if text.startswith("#!") else 0o644)
+    for folder, _, _ in disk.walk():
+        folder.chmod(0o755)
 
 
 def _run(argv: Sequence[str], check: bool = True, stdin: str = "", timeout: float | None = 120) -> str:

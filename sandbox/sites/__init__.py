@@ -1,0 +1,1 @@
+"""The site matrix: disruptive workflows on real pools, in the shapes that sites give theirs."""

@@ -1,0 +1,30 @@
+"""poolkeeper's own command line, and its worker, without one of its safeguards."""
+
+import os
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+SAFEGUARDS: dict[str, tuple[str, object]] = {
+    "emptiness": ("poolkeeper.condor.facts.Startd.claimed", []),
+}
+
+
+def program(without: str | None) -> list[str]:
+    if without is None:
+        return [sys.executable, "-m", "poolkeeper"]
+    checkout = Path(__file__).resolve().parents[2]
+    return ["env", f"SITES_WITHOUT={without}", f"PYTHONPATH={checkout}", sys.executable, "-m", __name__]
+
+
+def main() -> None:
+    # First, so that modules which import the safeguard by name get its stand-in.
+    patch(*SAFEGUARDS[os.environ["SITES_WITHOUT"]]).start()
+    patch("poolkeeper.service.PROGRAM", "sandbox.sites.worker").start()
+    from poolkeeper import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()
