@@ -308,7 +308,9 @@ def checkpointing(lab: Lab, every: float = 3, **options: Unpack[Options]) -> Job
 def self_removing(lab: Lab, every: float = 3, **options: Unpack[Options]) -> Job:
     """A self-checkpointing job whose own policy removes it if it ever starts again."""
     options["extra"] = f"periodic_remove = NumJobStarts > 1\n{options.get('extra', '')}"
-    return checkpointing(lab, every, **options)
+    job = checkpointing(lab, every, **options)
+    job.kind = "self-removing"
+    return job
 
 
 def late_output(lab: Lab, **options: Unpack[Options]) -> Job:

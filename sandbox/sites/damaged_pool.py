@@ -6,6 +6,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import classad2
+
 from poolkeeper.desk import views
 from sandbox import Host, Keeper, Lab, Version, jobs, until
 from sandbox.sites.judge import POOL_WORKS_IN, harm_to
@@ -125,14 +127,13 @@ class DamagedPool:
     def _start_refuses(self, host: str, job: jobs.Job) -> bool:
         """By the startd's own ad, which the collector may not have yet."""
         ask = 'condor_status -pool "$(head -1 /var/log/condor/.startd_address)" -long'
-        self.lab.on(host, f"{ask} -constraint PartitionableSlot >{job.folder}/slot.ad", check=False)
-        verdict = self.lab.on(
-            "ap",
-            f"cd {job.folder} && condor_q -long {job.id} >job.ad && [ -s job.ad -a -s slot.ad ] &&"
-            "classad_eval -quiet -my-file slot.ad -target-file job.ad 'START =?= True'",
-            check=False,
-        )
-        return verdict == "false"
+        slot_ad = self.lab.on(host, f"{ask} -constraint PartitionableSlot", check=False)
+        job_ad = self.lab.on("ap", f"condor_q -long {job.id}")
+        if not (slot_ad and job_ad):
+            return False
+        slot = classad2.parseOne(slot_ad)
+        slot["Requirements"] = classad2.ExprTree("START")
+        return not classad2.parseOne(job_ad).matches(slot)
 
 
 @contextmanager

@@ -206,8 +206,8 @@ HA_SCHEDD = Shape(
             DAEMON_LIST = MASTER SCHEDD
             MASTER_HA_LIST = SCHEDD
             SCHEDD_NAME = queue@
-            # It can win the lock before the shared port is up, and would then be deaf for a minute.
-            SCHEDD.USE_SHARED_PORT = False
+            # A schedd that wins the lock before the shared port is up would be deaf for a minute.
+            USE_SHARED_PORT = False
             SPOOL = /shared/spool
             HA_LOCK_URL = file:/shared/spool
             HA_POLL_PERIOD = 3

@@ -51,7 +51,7 @@ class Trial:
                 self.jobs.append(self._latest[kind])
         for job in self._latest.values():
             job.wait_running()
-            if job.kind == "checkpointing":
+            if job.kind in ("checkpointing", "self-removing"):
                 job.wait_checkpointed()
         for shape in self.site.shapes:
             if shape.once_jobs_run:
