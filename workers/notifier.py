@@ -28,6 +28,7 @@ HEADLINES = {
     "host-failed": "has a failed host",
     "long-wait": "is waiting unusually long",
     "window-failed": "",
+    "hold-broken": "",
 }
 TICK = 2.0
 LONGEST_PAUSE = 300
@@ -122,11 +123,11 @@ def digest(ledger: Ledger, events: list[Event]) -> str:
 
 
 def notice(ledger: Ledger, event: Event) -> str:
+    text = f"{folded(event.hosts)}: {event.text}" if event.hosts else event.text
     try:
         run = ledger.run(event.run or 0)
     except NotFound:
-        return event.text
-    text = f"{folded(event.hosts)}: {event.text}" if event.hosts else event.text
+        return text
     if event.kind == "awaiting-approval":
         text = f"To approve it: poolkeeper approve {run.id}"
     reason = f", for {run.request.reason}" if run.request.reason else ""

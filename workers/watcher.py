@@ -1,5 +1,6 @@
 """Watches the collector on behalf of every parked step, and keeps hosts true to their marks."""
 
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -8,14 +9,16 @@ import structlog
 from redis import RedisError
 
 from poolkeeper.condor.facts import Load
-from poolkeeper.engine.host import Batch
+from poolkeeper.engine.host import Batch, Host
 from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Lane
 from poolkeeper.engine.step import Done
 from poolkeeper.errors import Fault, Trouble
 from poolkeeper.fence import Late, Superseded, fenced
-from poolkeeper.steps.gate import Gated, enforce_holds
+from poolkeeper.steps.enforcing import enforce_holds
+from poolkeeper.steps.eviction import listing
+from poolkeeper.steps.gate import Gated
 from poolkeeper.workers.expiry import end_expired_holds
 
 QUIET_POLL = 30  # With no host held.
@@ -135,6 +138,8 @@ class Watcher:
             host.lane.applied = time.time()
             if settled := isinstance(Gated().check(host), Done):
                 self.cleared[name] = host.marks.serial
+                if reconfigured or name in self.unsettled:
+                    self.name_intruders(host)
             return settled
         finally:
             change = self.ledger.change()
@@ -146,3 +151,12 @@ class Watcher:
                 )
                 change.record("restored", text, hosts=[name])
             change.commit()
+
+    def name_intruders(self, host: Host) -> None:
+        """Jobs that started on a held host while its gate was gone, say after Puppet had purged its files."""
+        since = min((hold.since for hold in host.marks.holds), default=math.inf)
+        if jobs := [job for job in host.jobs(host.startds()) if job.started > since]:
+            text = (
+                f"its gate was not in force, and has been put back. Started since its hold: {listing(jobs)}"
+            )
+            self.ledger.record("hold-broken", f"{text}. They are left to finish.", hosts=[host.name])

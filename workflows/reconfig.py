@@ -1,4 +1,5 @@
 from contextlib import suppress
+from typing import Literal
 
 from poolkeeper.condor.edits import Edit
 from poolkeeper.engine.planner import Planner
@@ -20,6 +21,7 @@ def reconfig(
     unset: list[str] = [],  # noqa: B006
     file: FileText = None,
     into: str | None = None,
+    jobs: Literal["keep", "evict"] = "keep",
 ) -> None:
     """Have hosts reread their config, after a change if one is given. A bad config kills no job.
 
@@ -27,14 +29,17 @@ def reconfig(
     unset: Take this setting out of the file.
     file: Replace the file's contents with this local file's.
     into: The config file to change, such as one that hosts share. By default each host has its own.
+    jobs: keep refuses a policy that would evict a job which is running now; evict allows it.
     """
     edit = checked_edit(set_, unset, file)
     if into is not None and not (edit and into.startswith("/") and into.isprintable()):
         raise Refused("--into takes a config file's full path, and needs --set, --unset or --file.")
 
+    may_evict = jobs == "evict"
+
     # A file that hosts may share is changed only if it is good for every one of them.
-    plan.each("Check the config on each host", hosts, Vetted(edit, into), vital=into is not None)
-    steps = Begun(), Reconfigured(edit, into)
+    plan.each("Check the config on each host", hosts, Vetted(edit, into, may_evict), vital=into is not None)
+    steps = Begun(), Reconfigured(edit, into, may_evict)
     plan.each("Reconfigure", least_at_stake_first(plan, hosts), *steps, first_alone=True)
     plan.each("Put the old file back", hosts if edit else [], PutBack(edit, into), phase="undo")
 

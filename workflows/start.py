@@ -1,8 +1,10 @@
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import FileText, workflow
+from poolkeeper.errors import Fault
 from poolkeeper.hosts.addresses import parse
-from poolkeeper.steps.collector import Advertised, Prompted
+from poolkeeper.steps.collector import Advertised
 from poolkeeper.steps.daemons import On
+from poolkeeper.steps.matching import Matching
 from poolkeeper.values import read_text
 
 
@@ -22,10 +24,20 @@ def start(plan: Planner, *, addresses: FileText = None) -> None:
         hosts = plan.all_hosts
         ledger_is_lost = not pool.ledger.marks() and pool.addresses_file.exists()
         entries = parse(read_text(pool.addresses_file)) if ledger_is_lost else []
-    on = On(listed={entry.host: entry.daemons for entry in entries if entry.daemons is not None})
+    listed = {entry.host: entry.daemons for entry in entries if entry.daemons is not None}
+    # In a pool that is up, whatever else is off was turned off by a person, who has a reason.
+    on = On(listed=listed, owed_only=addresses is None and is_up(plan))
 
     plan.written.takes_over = True
     plan.each("Turn on the central manager", [host for host in hosts if host.central], on)
     plan.each("Turn on the other hosts", [host for host in hosts if not host.central], on)
     plan.each("Wait for the startds and schedds", hosts, Advertised())
-    plan.once("Prompt the schedds", Prompted())
+    plan.once("Wait for the pool to match jobs", Matching())
+
+
+def is_up(plan: Planner) -> bool:
+    try:
+        plan.pool.condor.ads("COLLECTOR")
+    except Fault:
+        return False
+    return True

@@ -2,10 +2,11 @@ from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import workflow
 from poolkeeper.errors import Refused
 from poolkeeper.hosts.machine import Tiers
-from poolkeeper.steps.collector import AddressesFiled, Advertised, Prompted, Registered
+from poolkeeper.steps.collector import AddressesFiled, Advertised, Registered
 from poolkeeper.steps.daemons import HeldOff, On, Refreshed, Restarted
 from poolkeeper.steps.eviction import Eviction
-from poolkeeper.steps.gate import Reopened
+from poolkeeper.steps.gate import Gated, Reopened
+from poolkeeper.steps.matching import Matching
 from poolkeeper.values import Count, Share
 from poolkeeper.workflows import installing, whole_pool
 from poolkeeper.workflows.installing import Target
@@ -49,7 +50,7 @@ def upgrade(
     plan.each("Restart the other masters", others, *held_off, Restarted(), Registered())
     plan.once("Write the addresses file again", AddressesFiled())
     if stay_off:
-        plan.each("Remove the settings", hosts, Reopened(), On(only))
+        plan.each("Remove the settings", hosts, Reopened(), On(only), Gated())
     else:
-        plan.each("Turn on what was on before", hosts, Reopened(), On(brief=True), Advertised())
-        plan.once("Prompt the schedds", Prompted())
+        plan.each("Turn on what was on before", hosts, Reopened(), On(brief=True), Gated(), Advertised())
+        plan.once("Wait for the pool to match jobs", Matching())

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from poolkeeper.desk import views
 from poolkeeper.engine.ledger import Ledger
-from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.records import Run
 from poolkeeper.values import counted, printable
 
@@ -50,8 +49,7 @@ def table(rows: Iterable[Sequence[object]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths, strict=False)).rstrip() for row in cells]
 
 
-def plan_lines(plan: Plan) -> list[str]:
-    view = views.plan_view(plan)
+def plan_lines(view: views.PlanView) -> list[str]:
     stages = (
         f"{number}. {stage.title}"
         + (f" ({stage.limit})" if stage.limit else "")
@@ -74,7 +72,7 @@ def about_run(ledger: Ledger, run: Run) -> Message:
         lanes = views.run_detail(ledger, run).hosts
         lines += [*table(views.lane_lines(lanes)), *views.remark_lines(lanes)]
     elif not run.ended:
-        lines += plan_lines(ledger.plan(run.id))
+        lines += plan_lines(views.plan_view(ledger.plan(run.id)))
     return Message(lines, buttons(run))
 
 

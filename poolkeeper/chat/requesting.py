@@ -14,6 +14,7 @@ from poolkeeper.desk import grammar
 from poolkeeper.desk.desk import Desk, make_request, title
 from poolkeeper.desk.desks import Desks
 from poolkeeper.desk.rights import Caller
+from poolkeeper.desk.views import plan_view
 from poolkeeper.engine.ledger import key
 from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.records import Request
@@ -22,7 +23,7 @@ from poolkeeper.errors import Forbidden, Refused
 
 PROPOSAL_LIFETIME = 600
 FLAGS = [
-    click.Option(["--dry-run"], is_flag=True, help="Show the plan, and change nothing."),
+    click.Option(["--dry-run"], is_flag=True, help="Show the plan and make its checks, and change nothing."),
     click.Option(["--yes", "-y"], is_flag=True, help="Do not ask first."),
     click.Option(["--detach"], is_flag=True, hidden=True, expose_value=False),
 ]
@@ -55,7 +56,8 @@ def workflow_command(workflow: Workflow) -> click.Command:
         visit: Visit = context.obj
         asked, desk = make_request(workflow.name, grammar.given(context, values), visit.caller), visit.desk
         proposal = Proposal(desk.ledger.pool, asked, desk.preview(asked), visit.delivery.place)
-        preview = [f"Pool {proposal.pool}: {title(asked)}", *plan_lines(proposal.plan)]
+        view = desk.dry_run(asked, proposal.plan, visit.caller) if dry_run else plan_view(proposal.plan)
+        preview = [f"Pool {proposal.pool}: {title(asked)}", *plan_lines(view)]
         if dry_run:
             return Message(preview)
         if yes or not workflow.asks_first or desk.needs_approval(asked, proposal.plan, visit.caller):

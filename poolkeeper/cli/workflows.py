@@ -19,7 +19,7 @@ from poolkeeper.errors import Refused
 from poolkeeper.sections import Config
 
 FLAGS = [
-    click.Option(["--dry-run"], is_flag=True, help="Show the plan, and change nothing."),
+    click.Option(["--dry-run"], is_flag=True, help="Show the plan and make its checks, and change nothing."),
     click.Option(["--yes", "-y"], is_flag=True, help="Do not ask first."),
     click.Option(["--detach"], is_flag=True, help="Return as soon as the run is stored."),
     click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
@@ -53,12 +53,12 @@ def workflow_command(name: str) -> click.Command | None:
         session.follow_site_workflows()
         desk = session.desk
         plan = desk.preview(request)
-        view = views.plan_view(plan)
+        view = desk.dry_run(request, plan, caller) if dry_run else views.plan_view(plan)
         if delay := desk.delay(request, plan):
             view.notes = [*view.notes, f"It begins by {delay}."]
         if dry_run:
             print_json(view) if as_json else print_plan(request, view, err=False)
-            return
+            sys.exit(bool(view.problems))
         workers = desk.ledger.workers()
         if workers and all(worker.denied for worker in workers) and not detach:
             raise Refused(f"No worker may administer pool {session.pool}: {workers[0].problem}")

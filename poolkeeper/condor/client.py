@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from poolkeeper.condor.children import Children
+from poolkeeper.condor.dropins import Gate
 from poolkeeper.condor.facts import Ad, Command, Daemon, Load, Startd
 from poolkeeper.condor.job import Job
 from poolkeeper.config import ConfigFile
@@ -57,7 +58,7 @@ class Condor:
         return list(self.call("unparsable", expressions))
 
     def daemons(self, master: str) -> dict[str, Daemon]:
-        return dict(self.call("daemons", master))
+        return dict(self.call("master.daemons", master))
 
     def build(self, address: str) -> str:
         return str(self.call("build", address))
@@ -68,9 +69,6 @@ class Condor:
 
     def settings(self, address: str, names: list[str]) -> dict[str, str]:
         return dict(self.call("settings", address, names))
-
-    def set_settings(self, address: str, values: dict[str, str]) -> None:
-        self.call("set_settings", address, values)
 
     def startd(self, address: str, site: str) -> Startd:
         report: Startd = self.call("slots.startd", address, site)
@@ -84,8 +82,8 @@ class Condor:
     def vacate_job(self, job: Job) -> bool:
         return bool(self.query("running.vacate_job", job))
 
-    def drain_if_empty(self, startd: str, reason: str) -> bool:
-        return bool(self.call("slots.drain_if_empty", startd, reason))
+    def set_gate(self, startd: str, site: str, gate: Gate | None) -> None:
+        self.call("slots.set_gate", startd, site, gate)
 
     def cancel_drain(self, startd: str) -> None:
         self.call("slots.cancel_drain", startd)

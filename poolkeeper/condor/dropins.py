@@ -1,16 +1,26 @@
 """The config files that poolkeeper puts on hosts, and the names in them."""
 
-import re
 import zlib
+from collections.abc import Mapping
+from textwrap import indent
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from poolkeeper.condor.expressions import quoted, without_strings
+from poolkeeper.condor.expressions import quoted, requires
 
 REASON = "PoolkeeperReason"
 WAKING = 600
+ASIDE = "POOLKEEPER_ASIDE"
+"""With this in its environment, a tool reads the site's policy without poolkeeper's terms in it."""
+
+# A site's PREEMPT may be made from START, so the gate never shuts out the job that a slot is running.
+# The name is in a string, or the negotiator would have to consider each job of a queue by itself.
+RUNNING_HERE = '(MY.Activity != "Idle" && MY.GlobalJobId == eval("TARGET.GlobalJobId")) =?= True'
+STARTS = ["STARTD.START", *(f"SLOT_TYPE_{number}_START" for number in range(1, 11))]
+"""The settings that can take the place of START."""
 
 
 class Gate(Struct, frozen=True):
@@ -36,25 +46,67 @@ class Gate(Struct, frozen=True):
             ways.append(f"(TARGET.{self.preemptable_attribute} == True)")
         return " || ".join(ways) or "False"
 
-    def attributes(self, site: str) -> dict[str, str]:
-        return {
-            gate_name(site): f"({self.admits})",
-            stamp_name(site): f'"{self.stamp}"',
-            REASON: quoted(self.reason),
-        }
+    @property
+    def expression(self) -> str:
+        return f"({self.admits} || {RUNNING_HERE})"
+
+    @property
+    def schedd_settings(self) -> dict[str, str]:
+        closed = {"START_LOCAL_UNIVERSE": "False", "START_SCHEDULER_UNIVERSE": "False"}
+        # From HTCondor 25.10, a DAG whose schedd stops would otherwise rest for five minutes.
+        stopped = {"START_VANILLA_UNIVERSE": "False", "SCHEDULER_UNIVERSE_COOL_DOWN_DURATION": "1"}
+        return closed | stopped if self.stops_queue else closed
 
     def text(self, site: str) -> str:
-        attributes = self.attributes(site)
-        lines = [f"{name} = {value}" for name, value in attributes.items()]
-        lines += [
-            f"STARTD_ATTRS = $(STARTD_ATTRS) {' '.join(attributes)}",
-            f"START = ($(START:True)) && {gate_name(site)}",
-            "START_LOCAL_UNIVERSE = False",
-            "START_SCHEDULER_UNIVERSE = False",
-        ]
-        if self.stops_queue:
-            lines.append("START_VANILLA_UNIVERSE = False")
-        return "\n".join(lines)
+        """What a startd begins with. One that is running is told by an update of its ad."""
+        values = {gate_name(site): self.expression, stamp_name(site): f'"{self.stamp}"'}
+        values[REASON] = quoted(self.reason)
+        # A setting with a daemon's name before it wins over the plain one, in whatever file that is.
+        values |= {f"SCHEDD.{name}": value for name, value in self.schedd_settings.items()}
+        return "\n".join(f"{name} = {value}" for name, value in values.items())
+
+
+class Term(Struct, frozen=True):
+    """The standing term, which makes every slot's requirements depend on the gate. It stays on the host.
+
+    `limits` is the startd's own WithinResourceLimits, or empty where its slots have none in common. With
+    None that is not known, and a file that is there already is kept. `older_peers` means that an access
+    point or a central manager runs a version that cannot judge a slot of HTCondor 25.14.
+    """
+
+    limits: str | None = None
+    older_peers: bool = False
+
+    def text(self, site: str) -> str:
+        term, gate = term_name(site), gate_name(site)
+        # A drain can replace START, but not WithinResourceLimits. Before 24.7, static slots have only START.
+        in_limits = f"""\
+  if defined WithinResourceLimits
+    WithinResourceLimits = ($(WithinResourceLimits)) && {term}
+  else
+    WithinResourceLimits = ({self.limits}) && {term}
+  endif
+"""
+        return f"""\
+if ! defined {gate}
+  {gate} = True
+endif
+{term} = {gate}
+SYSTEM_STARTD_ATTRS = $(SYSTEM_STARTD_ATTRS) {term} {gate} {stamp_name(site)} {REASON}
+if version >= 25.10
+  SLOT_REQUIREMENTS_CLAUSES = $(SLOT_REQUIREMENTS_CLAUSES) {term}
+else
+{in_limits if self.limits else ""}{indent(in_every_start(term), "  ")}
+endif{"\nCATALOG_SPACE = 0" if self.older_peers else ""}"""
+
+
+class KeptOff(Struct, frozen=True):
+    """Keeps a master from starting daemons that a person had turned off, by making it their controller."""
+
+    daemons: list[str]
+
+    def text(self, site: str) -> str:
+        return "\n".join(f"{controller_name(daemon)} = MASTER" for daemon in self.daemons)
 
 
 class Swap(Struct, frozen=True):
@@ -107,8 +159,8 @@ class Quiet(Struct, frozen=True):
             [
                 *lines,
                 f"{quiet_name(site)} = !{quiet}",
-                f"STARTD_ATTRS = $(STARTD_ATTRS) {quiet_name(site)}",
-                f"START = ($(START:True)) && {quiet_name(site)}",
+                f"SYSTEM_STARTD_ATTRS = $(SYSTEM_STARTD_ATTRS) {quiet_name(site)}",
+                in_every_start(quiet_name(site)),
                 f"WANT_SUSPEND = !{vacating} && ({quiet} || ($(WANT_SUSPEND:False)))",
                 f"SUSPEND = {quiet} || ($(SUSPEND:False))",
                 f"CONTINUE = !{quiet} && ($(CONTINUE:True))",
@@ -124,21 +176,53 @@ class ExecuteOnly(Struct, frozen=True):
 
 
 class Dropins(Struct, frozen=True):
-    """One file for each field that is set. A host ignores a `serial` older than the last that it took."""
+    """One file for each field that is set. A host ignores a `serial` older than the last that it took.
+
+    The standing term's file is left as it is unless `term` is given. With "gone" it is removed.
+    """
 
     serial: int
     gate: Gate | None = None
     swap: Swap | None = None
     quiet: Quiet | None = None
     role: ExecuteOnly | None = None
+    off: KeptOff | None = None
+    term: Term | Literal["gone"] | None = None
 
-    def files(self, site: str, host: str) -> dict[str, str | None]:
-        parts = {kind: part for kind, part in asdict(self).items() if kind != "serial"}
-        return {
-            # Late in the alphabet, since the last file to set a knob wins.
-            f"zz-poolkeeper-{site}-{kind}-{host}.config": only_on(host, part.text(site)) if part else None
-            for kind, part in parts.items()
-        }
+    def files(self, folder: str, site: str, host: str) -> dict[str, str | None]:
+        """Each file's text by its path, or None for one that must not be there."""
+        found: dict[str, str | None] = {}
+        for kind, part in asdict(self).items():
+            if kind == "serial" or (kind == "term" and part is None):
+                continue
+            path = path_of(kind, folder, site, host)
+            text = None if part in (None, "gone") else part.text(site)
+            builds_on_policy = kind == "term" or (kind == "quiet" and part and not part.always)
+            found[path] = text and only_on(host, read_last(path, text) if builds_on_policy else text)
+        return found
+
+
+def path_of(kind: str, folder: str, site: str, host: str) -> str:
+    """Late in the alphabet, since the last file to set a knob wins."""
+    return f"{folder}/zz-poolkeeper-{site}-{kind}-{host}.config"
+
+
+def read_last(path: str, text: str) -> str:
+    """condor_config.local comes after the folder, so the file has itself read once more after that."""
+    return f"""\
+POOLKEEPER_WANTED = "$ENV({ASIDE})" != "yes" ? 1 : 0
+POOLKEEPER_LISTS_FILES = "$SUBSTR(LOCAL_CONFIG_FILE,-1)" != "|" ? 1 : 0
+if $INT(POOLKEEPER_WANTED)
+if $INT(POOLKEEPER_LISTS_FILES)
+  LOCAL_CONFIG_FILE = $(LOCAL_CONFIG_FILE), {path}
+endif
+{text}
+endif"""
+
+
+def in_every_start(term: str) -> str:
+    others = (f"if defined {name}\n  {name} = ($({name})) && {term}\nendif" for name in STARTS)
+    return "\n".join([f"START = ($(START:True)) && {term}", *others])
 
 
 def stamp_of(setting: Struct) -> str:
@@ -171,6 +255,20 @@ def gate_name(site: str) -> str:
     return f"PoolkeeperGate_{site}".rstrip("_")
 
 
+def is_gated(slot: Mapping[str, str], site: str) -> bool:
+    """Whether a slot takes no job that the gate shuts out. It is given as texts, by lower-case name."""
+    return "slotbrokenreason" in slot or requires(slot, gate_name(site))
+
+
+def term_name(site: str) -> str:
+    """A startd has this attribute while it has the standing term."""
+    return f"PoolkeeperTerm_{site}"
+
+
+def controller_name(daemon: str) -> str:
+    return f"MASTER_{daemon}_CONTROLLER"
+
+
 def stamp_name(site: str) -> str:
     return f"PoolkeeperStamp_{site}".rstrip("_")
 
@@ -178,16 +276,8 @@ def stamp_name(site: str) -> str:
 def only_on(host: str, text: str) -> str:
     """Hosts may share one config folder. The host fills in its own short name."""
     return f"""\
-# Written by poolkeeper for {host} alone. It is put back if deleted: see `poolkeeper status {host}`.
+# Written by poolkeeper for {host} alone. Leave it in place: see `poolkeeper status {host}`.
 POOLKEEPER_HERE = "$(FULL_HOSTNAME)" == "{host}" || "$(HOSTNAME)" == "@HOSTNAME@" ? 1 : 0
 if $INT(POOLKEEPER_HERE)
 {text}
 endif"""
-
-
-def evicts_when_closed(knob: str, value: str, site: str) -> bool:
-    """Whether a policy that evicts is made from START, by macro or by reference."""
-    evicting = re.search(r"^(STARTD\.)?(SLOT\w*_)?(PREEMPT|KILL|SUSPEND|WANT_HOLD)$", knob)
-    return bool(
-        evicting and re.search(rf"\b(START|{gate_name(site)})\b", without_strings(value), re.IGNORECASE)
-    )

@@ -16,6 +16,8 @@ class Command(IntEnum):
     DAEMONS_OFF = 454
     DAEMONS_ON = 455
     DAEMON_OFF = 467
+    DAEMON_ON = 469
+    CHILD_OFF = 491  # As DAEMON_OFF, but never passed on to the daemon that controls this one.
     RECONFIG = 60004
 
 
@@ -33,11 +35,18 @@ class Ad(Struct, frozen=True):
 
 
 class Daemon(Struct, frozen=True):
-    """A daemon as its master sees it."""
+    """A daemon as its master sees it.
+
+    Without a `pid`, it is `held` if it was turned off by name. It has `ended` if it crashed, and waits to be
+    started again, or if all daemons were turned off. It is `due` if it only waits for another to start.
+    """
 
     pid: int
     address: str = ""
     alive: bool = False
+    held: bool = False
+    ended: bool = False
+    due: bool = False
 
 
 class Slot(Struct, frozen=True):
@@ -49,24 +58,27 @@ class Slot(Struct, frozen=True):
     cpus: int = 1
     retirement: float = 0
     idle: bool = False
+    broken: str = ""
 
 
 class Startd(Struct, frozen=True):
     """A startd's own account.
 
-    `stamp` is the gate that it has loaded, and `gated` whether START obeys it. `drain` is the gate for
-    which poolkeeper drained it while it was empty, in place of a reconfig.
+    `stamp` is the gate that it was last given, and `gated` whether every slot's requirements depend on that.
+    `has_term` is whether it has read the standing term, and `limits` is what that term builds on.
     """
 
     slots: list[Slot]
     stamp: str = ""
     gated: bool = False
-    drain: str = ""
+    has_term: bool = False
+    limits: str | None = None
     drained_for: str = ""  # The reason of a person's own drain.
+    drained_by_us: bool = False  # Release 0.3 closed empty hosts so.
 
     @property
     def in_force(self) -> str:
-        return self.drain or self.stamp
+        return self.stamp if self.gated else ""
 
     @property
     def claimed(self) -> list[Slot]:
@@ -96,3 +108,14 @@ def release(build: str) -> tuple[int, ...]:
 def short_build(build: str) -> str:
     package = re.search(r"PackageID: (\S+)", build)
     return package[1] if package else build.removeprefix("$CondorVersion:").strip(" $")
+
+
+class Effect(Struct):
+    """What a new policy would do. Jobs are named as people know them.
+
+    `refuses` means that START would turn away a job that it lets in today. `fault` says why it can take none.
+    """
+
+    evicts: list[str] = []
+    refuses: bool = False
+    fault: str = ""

@@ -5,7 +5,7 @@ import re
 import classad2
 import htcondor2
 
-from poolkeeper.condor.calls import one_of, query, unparsable, value
+from poolkeeper.condor.calls import located, one_of, query, settings, unparsable, value
 
 
 def master_times(collectors: list[str], machines: list[str]) -> dict[str, tuple[int, int]]:
@@ -18,9 +18,15 @@ def master_times(collectors: list[str], machines: list[str]) -> dict[str, tuple[
     }
 
 
-def mistyped(settings: dict[str, tuple[str, str]]) -> list[str]:
+def loaded(address: str, names: list[str], pattern: str) -> dict[str, str]:
+    """These of a daemon's settings, and any other that it has whose name fits the pattern."""
+    known = (name.upper() for name in htcondor2.RemoteParam(located(address)))
+    return settings(address, list({*names, *(name for name in known if re.search(pattern, name))}))
+
+
+def mistyped(values: dict[str, tuple[str, str]]) -> list[str]:
     """Of these values, each with its expected type and range, those on which a daemon would exit."""
-    return [name for name, (text, expects) in settings.items() if not fits(text, expects)]
+    return [name for name, (text, expects) in values.items() if not fits(text, expects)]
 
 
 def fits(text: str, expects: str) -> bool:

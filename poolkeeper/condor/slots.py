@@ -3,28 +3,39 @@
 import re
 from typing import Any
 
+import classad2
 import htcondor2
 from htcondor2 import AdType
 
-from poolkeeper.condor.calls import FREE_STATES, located, query, value
-from poolkeeper.condor.dropins import gate_name, stamp_name
-from poolkeeper.condor.expressions import requires
+from poolkeeper.condor.calls import FREE_STATES, exchange, located, query, value
+from poolkeeper.condor.dropins import REASON, Gate, gate_name, is_gated, stamp_name, term_name
+from poolkeeper.condor.expressions import conjuncts
 from poolkeeper.condor.facts import Load, Slot, Startd
 from poolkeeper.errors import Fault
+from poolkeeper.values import printable
+
+LIMITS = "WithinResourceLimits"
+UPDATE_MACHINE_AD = 1200, {"Command": "CA_UPDATE_MACHINE_AD"}
 
 
 def loads(collectors: list[str], site: str) -> dict[str, Load]:
     """One ad for each partitionable or static slot, so the cost follows hosts and not jobs."""
-    stamps = [stamp_name(site), stamp_name("")]
-    projection = ["Machine", "State", "NumDynamicSlots", "TotalCpus", "DrainReason", *stamps]
+    projection = ["Machine", "State", "NumDynamicSlots", "TotalCpus", term_name(site)]
+    projection += [name(each) for each in (site, "") for name in (stamp_name, gate_name)]
     found: dict[str, Load] = {}
     for ad in query(collectors, AdType.Startd, "DynamicSlot =!= true", projection):
         machine = value(ad, "Machine", "").lower()
         claims = value(ad, "NumDynamicSlots", 0) + (value(ad, "State", "") not in FREE_STATES)
         claims += found[machine].claims if machine in found else 0
-        stamp = drain_stamp(ad, site) or value(ad, stamps[0], "") or value(ad, stamps[1], "")
+        stamp = stamp_in(ad, site) if term_name(site) in ad else stamp_in(ad, "")
         found[machine] = Load(claims, value(ad, "TotalCpus", 1), stamp)
     return found
+
+
+def stamp_in(slot: Any, site: str) -> str:
+    """Any user of the host may switch the gate, and leave its stamp as it was."""
+    stamp = value(slot, stamp_name(site), "")
+    return "" if stamp and value(slot, gate_name(site), False) else stamp
 
 
 def job_in(slot: Any) -> str | None:
@@ -34,8 +45,9 @@ def job_in(slot: Any) -> str | None:
 
 
 def startd(address: str, site: str) -> Startd:
-    projection = ["Name", "State", "DynamicSlot", "GlobalJobId", "RemoteOwner", "JobStart", "Cpus", "Start"]
-    projection += ["IsDataSlot", "SlotBrokenReason"]
+    policy = ["Requirements", "Start", LIMITS, "SlotBrokenReason", term_name(site), gate_name(site)]
+    projection = ["Name", "State", "DynamicSlot", "GlobalJobId", "RemoteOwner", "JobStart", "Cpus"]
+    projection += ["IsDataSlot", *policy]
     slots = query(
         [address],
         AdType.Startd,
@@ -45,6 +57,8 @@ def startd(address: str, site: str) -> Startd:
     if not slots:
         raise Fault("its startd lists no slots")
     reason, in_use = value(slots[0], "DrainReason", ""), any(map(job_in, slots))
+    policies = [{name.lower(): str(ad[name]) for name in policy if name in ad} for ad in slots]
+    limits = own_limits(slots)
     return Startd(
         slots=[
             Slot(
@@ -59,32 +73,53 @@ def startd(address: str, site: str) -> Startd:
                 job_started=value(ad, "JobStart", 0.0),
                 cpus=value(ad, "Cpus", 1),
                 retirement=value(ad, "RetirementTimeRemaining", 0.0),
+                broken=value(ad, "SlotBrokenReason", ""),
             )
             for ad in slots
         ],
         drained_for="" if re.search(r"^defrag|\[Poolkeeper", reason, re.IGNORECASE) else reason[:200],
-        drain=min(drain_stamp(ad, site) for ad in slots),
-        stamp=min(value(ad, stamp_name(site), "") for ad in slots),
-        # A slot that is evicting or draining has no START: it takes nothing.
-        gated=all(
-            ad.get("Start", False) is False or requires(str(ad.get("Start")), gate_name(site)) for ad in slots
-        ),
+        drained_by_us=f"[{stamp_name(site)} " in reason,
+        stamp=min(stamp_in(ad, site) for ad in slots),
+        gated=all(is_gated(each, site) for each in policies),
+        has_term=all(term_name(site) in ad for ad in slots)
+        and (not limits or all(outlasts_a_drain(each, site) for each in policies)),
+        limits=limits,
     )
 
 
-def drain_stamp(ad: Any, site: str) -> str:
-    found = re.search(rf"\[{stamp_name(site)} (\w+)\]$", value(ad, "DrainReason", ""))
-    return found[1] if found else ""
+def own_limits(slots: list[Any]) -> str | None:
+    """WithinResourceLimits without any poolkeeper's term. A slot that drains does not show it."""
+    found = {
+        " && ".join(term for term in conjuncts(str(ad[LIMITS])) if "Poolkeeper" not in term)
+        for ad in slots
+        if LIMITS in ad
+    }
+    if not found and any(ad.get("Requirements") is False for ad in slots):
+        return None
+    return printable(found.pop()) if len(found) == 1 else ""
 
 
-def drain_if_empty(address: str, reason: str) -> bool:
-    """A drain evicts at once, but the startd tests `check_expr` and begins in one go, so none can be hit."""
-    empty = 'State == "Unclaimed" || State == "Owner"'
-    try:
-        htcondor2.Startd(located(address)).drainJobs(check_expr=empty, start_expr="False", reason=reason)
-    except htcondor2.HTCondorException:
-        return False
-    return True
+def outlasts_a_drain(policy: dict[str, str], site: str) -> bool:
+    return LIMITS.lower() not in policy or is_gated(policy | {"start": "true"}, site)
+
+
+def set_gate(address: str, site: str, gate: Gate | None) -> None:
+    """The startd reads no config for this, so no fault in its files can hurt it."""
+    update_ads(
+        address,
+        {
+            gate_name(site): classad2.ExprTree(gate.expression) if gate else True,
+            stamp_name(site): gate.stamp if gate else "",
+            REASON: printable(gate.reason) if gate else classad2.Value.Undefined,
+        },
+    )
+
+
+def update_ads(address: str, attributes: dict[str, Any]) -> None:
+    """Set attributes on every slot, for the startd's life. It also advertises at once."""
+    command, request = UPDATE_MACHINE_AD
+    if value(reply := exchange(address, command, request | attributes), "Result", "") != "Success":
+        raise Fault(f"its startd would not update its ads: {value(reply, 'ErrorString', '')}")
 
 
 def cancel_drain(address: str) -> None:

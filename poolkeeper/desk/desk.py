@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any, Concatenate
 
 from poolkeeper.config import ConfigFile
-from poolkeeper.desk import rights
+from poolkeeper.desk import rights, views
+from poolkeeper.desk.dry_run import dry_run
 from poolkeeper.desk.planning import workflow_named, write_plan
 from poolkeeper.desk.questions import ask_worker
 from poolkeeper.desk.rights import Caller
@@ -76,6 +77,13 @@ class Desk:
 
     def preview(self, request: Request) -> Plan:
         return self.ask(write_plan, request)
+
+    def dry_run(self, request: Request, plan: Plan, caller: Caller) -> views.PlanView:
+        """The plan, with what the run's own checks find on the hosts now."""
+        view, found = views.plan_view(plan), self.ask(dry_run, request, plan, caller.role == "admin")
+        view.notes = [*view.notes, *found.notes, *(f"It would fail on {each}" for each in found.problems)]
+        view.problems = found.problems
+        return view
 
     def delay(self, request: Request, plan: Plan) -> str:
         """The freeze, window or time that a run made now would wait for, if any."""

@@ -9,20 +9,19 @@ from typing import Literal
 
 from msgspec import Struct
 
-from poolkeeper.condor.dropins import gate_name
+from poolkeeper.condor.dropins import path_of
 from poolkeeper.condor.facts import short_build
 from poolkeeper.engine.host import Host
 from poolkeeper.errors import Denied, Failure, Refused, Trouble
-from poolkeeper.hosts.knobs import POLICY
 from poolkeeper.hosts.settings import ConfigFiles, Disk
-from poolkeeper.steps.gate import behind, require_gate_on_disk
+from poolkeeper.steps.checks import config_problem, misnamed_daemons
+from poolkeeper.steps.enforcing import behind
 from poolkeeper.steps.rescue import stranded_by
-from poolkeeper.steps.settings import AsOnDisk
 from poolkeeper.values import span
 
 Level = Literal["problem", "warning"]
 MOST_SKEW = 30
-WATCHED = rf"{POLICY}|HOST(ALLOW|DENY)|^START_DAEMONS$"
+WATCHED = r"HOST(ALLOW|DENY)|^START_DAEMONS$"
 DROPIN = re.compile(r"zz-poolkeeper-(?P<site>[0-9a-f]+)-(?P<kind>[a-z]+)-(?P<host>.+)\.config")
 
 
@@ -66,7 +65,7 @@ def examine(host: Host) -> list[Finding]:
 
 def read_files(host: Host) -> tuple[Disk, list[Finding]]:
     asked = time.time()
-    disk = ConfigFiles(host.shell, host.machine).read(["STARTD", "MASTER"], WATCHED)
+    disk = ConfigFiles(host.shell, host.machine).read(["MASTER"], WATCHED)
     findings = []
     if (skew := max(disk.clock - time.time(), asked - disk.clock)) > MOST_SKEW:
         text = f"Its clock is {span(skew)} {'ahead of' if disk.clock > asked else 'behind'} the worker's."
@@ -77,30 +76,26 @@ def read_files(host: Host) -> tuple[Disk, list[Finding]]:
 
 
 def config_findings(host: Host, disk: Disk) -> Iterator[Finding]:
-    if problem := AsOnDisk(host, disk).config_problem():
-        yield Finding("problem", "config", f"A reconfig would kill its jobs: {problem}", "Mend that line.")
+    if problem := config_problem(host):
+        subject = "gate" if "gate" in problem.partition(":")[0] else "config"
+        yield Finding(
+            "problem", subject, f"A run would refuse it: {problem}.", "Mend that, and run doctor again."
+        )
+    if disk.error:
         return
+    for problem in misnamed_daemons(host.survey().knobs):
+        yield Finding("problem", "config", f"A run would refuse it: {problem}.", "Rename it in DAEMON_LIST.")
     for name, setting in disk.by_daemon["MASTER"].items():
         if setting.file and setting.value and re.search("HOST(ALLOW|DENY)", name):
             text = f"{name} no longer has any effect, at {setting.source}."
             yield Finding("warning", "config", text, f"Use {name.replace('HOST', '', 1)} in its place.")
-    # Tried on a copy of the folder, so that this is known before anyone needs the gate.
-    folder, gate = host.config.access(host.machine.groups).dropin_dir.rstrip("/"), gate_name(host.site)
-    probe = f"{folder}/zz-poolkeeper-{host.site}-gate-probe.config", f"START = ($(START)) && {gate}\n"
-    gated = ConfigFiles(host.shell, host.machine).read(["STARTD"], POLICY, as_if=probe)
-    if not gated.untried and "STARTD" in host.machine.roles:
-        try:
-            require_gate_on_disk(AsOnDisk(host, gated))
-        except Failure as failure:
-            fix = "Keep $(START) in any later START, and keep START out of PREEMPT and the like."
-            yield Finding("problem", "gate", f"It cannot be taken offline: {failure}.", fix)
 
 
 def leftover_files(host: Host) -> Iterator[Finding]:
-    wanted = host.marks.dropins(host.config.jobs).files(host.site, host.name)
+    wanted = host.marks.dropins(host.config.jobs).files(host.shell.folder(host.machine), host.site, host.name)
     for path in host.survey().dropins:
-        found = DROPIN.fullmatch(name := path.rpartition("/")[2])
-        if not found or found["host"] != host.name or wanted.get(name):
+        found = DROPIN.fullmatch(path.rpartition("/")[2])
+        if not found or found["host"] != host.name or found["kind"] == "term" or wanted.get(path):
             continue
         unknown = "unknown to this ledger (another poolkeeper's, or from before Redis lost its data)"
         remove = f"If nobody needs it, run there: rm {shlex.quote(path)}"
@@ -110,7 +105,11 @@ def leftover_files(host: Host) -> Iterator[Finding]:
             )
             text = f"It has a hold, {reason[1][:600] if reason else 'with no reason'}, {unknown}: {path}"
             daemons = (role.lower() for role in host.machine.roles if role in ("STARTD", "SCHEDD"))
-            fix = remove + "".join(f"; condor_reconfig -daemon {daemon}" for daemon in daemons)
+            # The startd remembers its gate, so the term that depends on it has to go too.
+            term = shlex.quote(path_of("term", path.rpartition("/")[0], found["site"], host.name))
+            fix = f"{remove}; rm -f {term}" + "".join(
+                f"; condor_reconfig -daemon {daemon}" for daemon in daemons
+            )
             if is_drained_by(host, found["site"]):
                 fix += f"; condor_drain -cancel {host.name}"
         elif found["kind"] != "swap":
@@ -123,21 +122,23 @@ def leftover_files(host: Host) -> Iterator[Finding]:
 
 def is_drained_by(host: Host, site: str) -> bool:
     try:
-        return any(host.condor.startd(each.address, site).drain for each in host.running("STARTD").values())
+        return any(
+            host.condor.startd(each.address, site).drained_by_us for each in host.running("STARTD").values()
+        )
     except Trouble:
         return False
 
 
 def gate_findings(host: Host) -> Iterator[Finding]:
-    if not host.by_ssh and "STARTD" in (running := host.running()):
-        start = host.condor.settings(running["STARTD"].address, ["START"])["START"]
-        if gate_name("") not in start:
-            fix = "Install config/htcondor/remote-gate.config there."
-            yield Finding("problem", "gate", "It is not prepared for remote configuration.", fix)
+    if not host.by_ssh and (problem := config_problem(host)):
+        yield Finding(
+            "problem", "gate", f"A run would refuse it: {problem}.", "Mend that, and run doctor again."
+        )
+        return
     try:
         late = behind(host, host.running())
     except Failure as failure:
-        yield Finding("problem", "gate", f"It is held, but {failure}.", "Keep $(START) in every START.")
+        yield Finding("problem", "gate", f"It is held, but {failure}.", "Mend that, and run doctor again.")
         return
     if late and host.marks.holds:
         yield Finding("problem", "gate", "Its hold is not in force.", "The worker's log says why.")

@@ -13,10 +13,11 @@ from poolkeeper.engine.host import Batch, Host
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Lane
 from poolkeeper.errors import Refused, Trouble
+from poolkeeper.hosts.knobs import same
 from poolkeeper.hosts.machine import Machine
 from poolkeeper.hosts.selection import folded
 from poolkeeper.hosts.settings import ConfigFiles, Disk, checked_names, exactly
-from poolkeeper.steps.settings import daemon_list, main_daemon, same
+from poolkeeper.steps.settings import daemon_list, main_daemon
 from poolkeeper.values import counted
 
 FOLDERS = {"install": "RELEASE_DIR", "log": "LOG", "spool": "SPOOL", "execute": "EXECUTE"}

@@ -52,10 +52,13 @@ class StageView(Struct):
     limit: str
 
 
-class PlanView(Struct):
+class PlanView(Struct, kw_only=True):
+    """`problems` are those that a dry run has found. They are among the notes too."""
+
     hosts: list[str]
     stages: list[StageView]
     notes: list[str]
+    problems: list[str] = []
 
 
 class EventView(Struct):
@@ -166,7 +169,7 @@ def remark_lines(lanes: Iterable[LaneView]) -> list[str]:
 
 def plan_view(plan: Plan) -> PlanView:
     stages = [stage_view(stage) for stage in plan.stages if stage.phase != "undo"]
-    return PlanView(sorted(plan.hosts), stages, plan.notes)
+    return PlanView(hosts=sorted(plan.hosts), stages=stages, notes=plan.notes)
 
 
 def stage_view(stage: Stage) -> StageView:

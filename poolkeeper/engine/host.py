@@ -1,14 +1,14 @@
 """One host, as a step sees it."""
 
-import re
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from poolkeeper.condor.dropins import Term
 from poolkeeper.condor.facts import Ad, Command, Daemon, Startd
 from poolkeeper.condor.job import Job
 from poolkeeper.engine.ledger import Change
@@ -17,7 +17,6 @@ from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import POOL, Lane, Run, Ticket
 from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
 from poolkeeper.fence import Superseded
-from poolkeeper.hosts.knobs import POLICY
 from poolkeeper.hosts.machine import ADDRESS, Machine
 from poolkeeper.hosts.shell import Outcome, Survey
 
@@ -83,7 +82,7 @@ class Host:
         self.moved = self.files_changed = False
         self.remarks: list[str] = []
         self.outcome: Outcome | None = None  # Of the command that this try started.
-        self._survey: Survey | None = None
+        self._surveys: dict[str, Survey] = {}
 
     @property
     def run(self) -> Run:
@@ -95,6 +94,7 @@ class Host:
         """Kept for the whole run, and stored when the step ends or waits. Steps share these:
 
         on, off, build, address, started   its daemons and its master, as `Saved` found them
+        standby                            those of its daemons that run only when it is their turn
         restarted, boot id                 the run has restarted its master; its boot before the reboot
         swapped                            its master has yet to read that its daemons are no longer held off
         installed                          the build that the install left
@@ -111,6 +111,14 @@ class Host:
         return self.batch.now() - self.lane.faulting_since if self.lane.faulting_since else 0
 
     @property
+    def longest_silence(self) -> float:
+        """A host behind a broker looks for that again only once a minute, and later each time."""
+        timeouts = self.config.timeouts
+        return (
+            max(timeouts.unreachable, timeouts.start) if self.machine.behind_broker else timeouts.unreachable
+        )
+
+    @property
     def was_on(self) -> list[str]:
         if "on" not in self.notes:
             raise Failure("the workflow needs a Saved() step before this one")
@@ -120,6 +128,11 @@ class Host:
     def due_on(self) -> list[str]:
         """The daemons that should run when the run is over."""
         return [] if self.marks.dormant else self.was_on
+
+    @property
+    def awaited(self) -> set[str]:
+        """Those of them that must be seen running."""
+        return set(self.due_on).difference(self.notes.get("standby", ()))
 
     def save_notes(self) -> None:
         """Store them now, before something that cannot be repeated."""
@@ -168,49 +181,24 @@ class Host:
     def command(self, name: str) -> str | None:
         return self.config.access(self.machine.groups).commands.get(name)
 
-    def survey(self) -> Survey:
-        """Its disk, looked at once for each try of a step."""
-        self._survey = self._survey or self.shell.survey(self.machine)
-        return self._survey
+    def note_health_command(self) -> None:
+        """So that the host does not pass as healthy if the command drops out of the config in mid-run."""
+        if self.command("health"):
+            self.notes["has health command"] = True
 
-    def put_dropins(self, gate: bool = True) -> None:
-        dropins = self.marks.dropins(self.config.jobs)
-        changed = self.shell.put(
-            self.machine, self.pool.ledger.site, dropins if gate else replace(dropins, gate=None)
-        )
-        self.applied = self.marks.serial if gate else 0
-        if changed:
-            self.files_changed, self._survey = True, None
+    def survey(self, daemon: str = "STARTD") -> Survey:
+        """Its disk as one kind of daemon would read it, looked at once for each try of a step."""
+        if daemon not in self._surveys:
+            self._surveys[daemon] = self.shell.survey(self.machine, daemon)
+        return self._surveys[daemon]
 
-    def config_problem(self) -> str:
-        """Why a reconfig would kill its daemons, and their jobs with them."""
-        survey = self.survey()
-        if survey.config_error:
-            return f"its HTCondor config does not parse: {survey.config_error}"
-        knobs = {name: knob for name, knob in survey.knobs.items() if knob.value.strip()}
-        policy = {name: knob.value for name, knob in knobs.items() if re.search(POLICY, name)}
-        for name in self.batch.shared(repr(policy), lambda: self.condor.unparsable(policy)):
-            return f"{name} = {policy[name]} is not an expression, at {knobs[name].source}"
-        typed = {
-            name: (knob.value, knob.expects)
-            for name, knob in knobs.items()
-            if name not in policy and knob.file and knob.numeric
-        }
-        suspects = typed and self.batch.shared(repr(typed), lambda: self.condor.call("knobs.mistyped", typed))
-        for name in suspects:
-            if not self._lives_with(name, knobs[name].value):
-                return f"{name} = {knobs[name].value} is not {knobs[name].expects}, at {knobs[name].source}"
-        return ""
+    def forget_disk(self) -> None:
+        self._surveys.clear()
 
-    def _lives_with(self, name: str, value: str) -> bool:
-        """A bad value that every daemon has loaded already is not one that they read."""
-        addresses = [daemon.address for daemon in self.running().values() if daemon.address]
-        loaded = (self.condor.settings(address, [name]) for address in addresses or [self.machine.address])
-        return all(each.get(name, "").strip() == value.strip() for each in loaded)
-
-    def require_sound_config(self) -> None:
-        if problem := self.config_problem():
-            raise Failure(problem)
+    def put_dropins(self, term: Term | Literal["gone"] | None = None) -> None:
+        dropins = replace(self.marks.dropins(self.config.jobs), term=term)
+        self.files_changed |= bool(self.shell.put(self.machine, self.pool.ledger.site, dropins))
+        self.applied = self.marks.serial
 
     def ads(self, daemon: str) -> list[Ad]:
         def ask() -> dict[str, list[Ad]]:
@@ -227,7 +215,14 @@ class Host:
         return self._at_master(self.condor.daemons)
 
     def running(self, kind: str = "") -> dict[str, Daemon]:
-        return {name: daemon for name, daemon in self.daemons().items() if daemon.pid and kind in name}
+        try:
+            daemons = self.daemons()
+        except Unreachable:
+            # With its broker off, nothing reaches its master. Its process table still shows what runs.
+            if self.machine.behind_broker and self.by_ssh and not self.shell.runs_daemons(self.machine):
+                return {}
+            raise
+        return {name: daemon for name, daemon in daemons.items() if daemon.pid and kind in name}
 
     def running_build(self) -> str:
         return self._at_master(self.condor.build)
@@ -244,7 +239,7 @@ class Host:
     def jobs(self, startds: dict[str, Startd]) -> list[Job]:
         """The jobs in its slots. One that no schedd of ours tells of, flocked in say, declares nothing."""
         slots = [slot for startd in startds.values() for slot in startd.claimed]
-        told = self.batch.shared("jobs", self._told_jobs) if any(slot.job for slot in slots) else {}
+        told = self.told_jobs() if any(slot.job for slot in slots) else {}
         return [
             told.get(slot.job)
             or Job(slot.job, slot.owner, slot.job_started, self.name, slot.name, cpus=slot.cpus)
@@ -252,8 +247,9 @@ class Host:
             if slot.job
         ]
 
-    def _told_jobs(self) -> dict[str, Job]:
-        return {job.id: job for job in self.pool.jobs(self.batch.names)}
+    def told_jobs(self) -> dict[str, Job]:
+        """The jobs that the schedds have on the hosts of its batch, by id."""
+        return self.batch.shared("jobs", lambda: {job.id: job for job in self.pool.jobs(self.batch.names)})
 
     def _at_master[T](self, call: Callable[[str], T]) -> T:
         try:

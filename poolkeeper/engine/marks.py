@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from poolkeeper.condor.dropins import Dropins, ExecuteOnly, Gate, Quiet, Swap
+from poolkeeper.condor.dropins import Dropins, ExecuteOnly, Gate, KeptOff, Quiet, Swap
 from poolkeeper.sections import Jobs
 
 
@@ -25,7 +25,8 @@ class Hold(Struct, frozen=True, omit_defaults=True):
 
 
 class Marks(Struct, omit_defaults=True):
-    """`resume` lists the daemons that poolkeeper turned off and owes a turn-on.
+    """`resume` lists the daemons that poolkeeper turned off and owes a turn-on. `kept_off` lists those that
+    a person had turned off, which a run must not start.
 
     `serial` grows whenever the host's files must change.
     """
@@ -35,6 +36,7 @@ class Marks(Struct, omit_defaults=True):
     resume: list[str] | None = None
     quiet: Quiet | None = None
     execute_only: bool = False
+    kept_off: list[str] = []
     serial: int = 0
 
     @property
@@ -81,9 +83,11 @@ class Marks(Struct, omit_defaults=True):
         return gate.stamp if gate else ""
 
     def dropins(self, jobs: Jobs) -> Dropins:
-        return Dropins(
-            self.serial, self.gate(jobs), self.swap, self.quiet, ExecuteOnly() if self.execute_only else None
+        role, off = (
+            ExecuteOnly() if self.execute_only else None,
+            KeptOff(self.kept_off) if self.kept_off else None,
         )
+        return Dropins(self.serial, self.gate(jobs), self.swap, self.quiet, role, off)
 
     def files_differ(self, other: Marks) -> bool:
         def in_files(marks: Marks) -> Marks:

@@ -14,14 +14,30 @@ cannot_write() {
   exit 1
 }
 
-# survey DROPIN_FOLDER KNOB_PATTERN: facts, one a line, then those knobs and the ones that files set.
-survey() {
+# survey DROPIN_FOLDER KNOB_PATTERN DAEMON: facts, one a line, then those knobs and the ones that files set.
+# They are the site's own, without poolkeeper's terms.
+survey() (
+  export POOLKEEPER_ASIDE=yes
   echo "clock $(date +%s)"
   condor_version 2>&1 | sed -n '1s/^/build /p'
   for file in "$1"/zz-poolkeeper-*; do [ ! -e "$file" ] || echo "dropin $file"; done
-  set_in_files=$(condor_config_val -summary 2>/dev/null | sed -n 's/^\([A-Za-z0-9_.]*\) = .*/\1/p' | paste -sd '|')
-  knobs=$(condor_config_val -subsystem STARTD -dump -verbose -info -expanded "$2|^($set_in_files)\$" 2>&1) || echo 'broken yes'
+  set_in_files=$(condor_config_val -subsystem "$3" -summary 2>/dev/null | sed -n 's/^\([A-Za-z0-9_.]*\) @\?=.*/\1/p' | paste -sd '|')
+  knobs=$(condor_config_val -subsystem "$3" -dump -verbose -info -expanded "$2|^($set_in_files)\$" 2>&1) || echo 'broken yes'
+  make_up "$knobs"
   printf '\n%s\n' "$knobs"
+)
+
+# make_up KNOBS: what else decides whether daemons start: the machine's size, and which folders it has.
+make_up() {
+  echo "make_up $(nproc) $(($(sed -n 's/^MemTotal: *\([0-9]*\).*/\1/p' /proc/meminfo) >> 20))" /dev/nvidia[0-9]*
+  printf '%s\n' "$1" | sed -n 's/^[A-Za-z0-9_.]* = \(\/[^ ]*\)$/\1/p' |
+    while read -r path; do [ -e "$path" ] || echo "make_up no $path"; done
+}
+
+# told_off: whether the master's last such command was to turn all its daemons off. Nothing, with no log.
+told_off() {
+  log=$(condor_config_val -subsystem MASTER MASTER_LOG 2>/dev/null) && [ -r "$log" ] || return 0
+  cat "$log.old" "$log" 2>/dev/null | grep -aE 'DAEMONS_O(N|FF)|STARTING UP' | tail -n 1 | grep -c DAEMONS_OFF || true
 }
 
 master_address() {
@@ -35,11 +51,19 @@ is_newest() {
   [ "${last:-0}" -le "$2" ] && echo "$2" >"/run/poolkeeper-$1"
 }
 
+# for_this_host TEXT: with the host's own short name filled in, where the text asks for it.
+for_this_host() {
+  name=$(uname -n)
+  case $1 in
+    *'"@HOSTNAME@"'*) printf '%s' "${1%%@HOSTNAME@*}${name%%.*}${1#*@HOSTNAME@}" ;;
+    *) printf '%s' "$1" ;;
+  esac
+}
+
 # put FILE TEXT: whole or not at all. HTCondor skips names that start with a dot.
 put() {
   draft=${1%/*}/.${1##*/}
-  name=$(uname -n)
-  text=${2%%@HOSTNAME@*}${name%%.*}${2#*@HOSTNAME@}
+  text=$(for_this_host "$2")
   [ ! -e "$1" ] || [ "$text" != "$(cat "$1")" ] || return 0
   [ -d "${1%/*}" ] || (umask 022 && mkdir -p "${1%/*}") # A new host is closed before HTCondor is installed.
   if printf '%s\n' "$text" >"$draft" && chmod 644 "$draft" && sync "$draft" && mv "$draft" "$1"; then
@@ -50,8 +74,22 @@ put() {
   fi
 }
 
+# supply FILE TEXT: as put, if there is no such file.
+supply() { [ -e "$1" ] || put "$@"; }
+
 remove() {
   [ ! -e "$1" ] || { rm "$1" && echo "changed $1"; } || exit
+}
+
+# as_if FILE TEXT SCRIPT: run the script where FILE holds TEXT. No other process sees the change.
+# A container may forbid that. The script then sees the files as they are.
+as_if() {
+  unshare --mount true 2>/dev/null || { echo 'untried yes' && eval "$3"; return; }
+  scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT || exit
+  draft=$scratch/${1##*/} original=$draft target=$1
+  [ -e "$1" ] || { original=$scratch target=${1%/*} && cp -a "$target/." "$scratch"; } || exit
+  for_this_host "$2" >"$draft" || cannot_write "$draft"
+  unshare --mount sh -c 'mount --bind "$1" "$2" && eval "$3"' - "$original" "$target" "$3"
 }
 
 # once FOLDER COMMAND SECONDS: start the command unless it ever was, wait a little, and say how it stands.

@@ -7,9 +7,21 @@ from msgspec import Struct
 POLICY = (
     r"^([^.]+\.)?(SLOT[0-9A-Z_]*_)?"
     r"(START|PREEMPT|KILL|SUSPEND|CONTINUE|RANK|IS_OWNER|WANT_SUSPEND|WANT_VACATE|WANT_HOLD|"
-    r"MAXJOBRETIREMENTTIME|MACHINEMAXVACATETIME|CLAIM_WORKLIFE|START_(LOCAL|SCHEDULER|VANILLA)_UNIVERSE)$"
+    r"MAXJOBRETIREMENTTIME|MACHINEMAXVACATETIME|CLAIM_WORKLIFE|START_(LOCAL|SCHEDULER|VANILLA)_UNIVERSE)"
+    r"(_VANILLA|_VM)?$"
 )
 """The knobs whose values are expressions."""
+
+ACCESS = (
+    r"^([^.]+\.)?((ALLOW|DENY)_(READ|WRITE|ADMINISTRATOR|DAEMON|NEGOTIATOR|CLIENT|ADVERTISE|ADMIN_).*|SEC_.*|"
+    r"AUTH_SSL_.*|CERTIFICATE_MAPFILE|(TRUST|UID)_DOMAIN|COLLECTOR_(HOST|PORT)|CCB_ADDRESS|TCP_FORWARDING_HOST|"
+    r"(PRIVATE_)?NETWORK_(INTERFACE|NAME|HOSTNAME)|USE_SHARED_PORT|SHARED_PORT_PORT|DAEMON_SOCKET_DIR)$"
+)
+"""The knobs that say who can talk to whom. A trial start has no network, so it cannot judge them."""
+
+SLOTS = r"^([^.]+\.)?(NUM_SLOTS|SLOT_TYPE_)"
+JUDGED = f"{POLICY}|{ACCESS}|{SLOTS}|^(DAEMON_LIST|STARTD_ATTRS|MAX_JOBS_RUNNING)$"
+"""The knobs that matter even where no file sets them, since one may have until now."""
 
 ENTRY = re.compile(r"^([\w.]+) (?:= ?(.*)|@=(\w+)\n((?s:.*?))\n *@\3)\n+((?: #.*\n)+)", re.MULTILINE)
 
@@ -30,6 +42,13 @@ class Knob(Struct, frozen=True):
         return "" if self.source.startswith("<") else self.source.partition(", line ")[0]
 
     @property
+    def is_the_sites(self) -> bool:
+        """A file sets it, and not for poolkeeper's gate."""
+        return (
+            bool(self.file) and "/zz-poolkeeper-" not in self.file and not self.name.startswith("POOLKEEPER_")
+        )
+
+    @property
     def numeric(self) -> bool:
         return self.expects.startswith(("INT", "LONG", "DOUBLE", "BOOL"))
 
@@ -48,3 +67,14 @@ def parse_knobs(dump: str) -> dict[str, Knob]:
             about.get("restart required") == "true",
         )
     return knobs
+
+
+def same(loaded: str, on_disk: str) -> bool:
+    """Whether a daemon's value is the one in the site's files, but for poolkeeper's terms in it."""
+    if "poolkeeper" not in loaded.lower():
+        return loaded.split() == on_disk.split()
+    one, other = (
+        [word for word in re.findall(r"[^\s(),&]+", text) if "poolkeeper" not in word.lower()]
+        for text in (loaded, on_disk)
+    )
+    return one == other

@@ -29,6 +29,11 @@ class Machine(Struct, omit_defaults=True):
         return "sock=" in self.address
 
     @property
+    def behind_broker(self) -> bool:
+        """It is reached through CCB, which a collector provides."""
+        return "CCBID=" in self.address
+
+    @property
     def central(self) -> bool:
         return "COLLECTOR" in self.roles or "NEGOTIATOR" in self.roles
 

@@ -1,15 +1,16 @@
 """A host's HTCondor config as it is on disk, and changes to its files. `settings.sh` is the other end."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 
 from msgspec import Struct
 
+from poolkeeper.condor.dropins import ASIDE
 from poolkeeper.errors import Failure, Refused
 from poolkeeper.hosts.knobs import Knob, parse_knobs
 from poolkeeper.hosts.machine import Machine
-from poolkeeper.hosts.shell import Shell, call, parse_reply
+from poolkeeper.hosts.shell import Shell, call, parse_reply, with_files
 from poolkeeper.values import printable
 
 FUNCTIONS = files(__package__).joinpath("settings.sh").read_text()
@@ -36,10 +37,17 @@ class ConfigFiles:
     def __init__(self, shell: Shell, machine: Machine) -> None:
         self._shell, self._machine = shell, machine
 
-    def read(self, daemons: Iterable[str], pattern: str = ".", as_if: tuple[str, str] | None = None) -> Disk:
-        """With `as_if`, a path and a text, what the daemons would read if that file held that text."""
-        script = call("settings", pattern, *daemons)
-        return parse_disk(self._run(call("as_if", *as_if, f"{FUNCTIONS}\n{script}") if as_if else script))
+    def read(
+        self,
+        daemons: Iterable[str],
+        pattern: str = ".",
+        as_if: Mapping[str, str] = {},
+        with_terms: bool = False,
+    ) -> Disk:
+        """`as_if` has texts for files to hold. The policy is the site's own, unless `with_terms`."""
+        aside = "" if with_terms else f"export {ASIDE}=yes\n"
+        script = f"{FUNCTIONS}\n{aside}{call('settings', pattern, *daemons)}"
+        return parse_disk(self._shell.script(self._machine, with_files(as_if, script)))
 
     def text(self, path: str) -> str:
         text = self._run(f"{call('test', '!', '-e', path)} || {call('cat', path)}")
@@ -56,6 +64,14 @@ class ConfigFiles:
 
     def hang_up(self, pids: Iterable[int]) -> None:
         self._run(call("hang_up", *map(str, pids)))
+
+    def keep_loaded(self, text: str, key: str) -> None:
+        """The host keeps these settings, which its daemons have now, for `hang_up_with`."""
+        self._run(call("keep_loaded", text, f"{COPIES}/{key}"))
+
+    def hang_up_with(self, key: str, path: str, pids: Iterable[int]) -> None:
+        """As `hang_up`, with any settings that were kept under `key` at `path` while the daemons read."""
+        self._run(call("hang_up_with", f"{COPIES}/{key}", path, *map(str, pids)))
 
     def _run(self, script: str) -> str:
         return self._shell.script(self._machine, f"{FUNCTIONS}\n{script}")

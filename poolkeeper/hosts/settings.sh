@@ -18,17 +18,6 @@ settings() {
   done
 }
 
-# as_if FILE TEXT SCRIPT: run the script where FILE holds TEXT. No other process sees the change.
-# A container may forbid that. The script then sees the files as they are.
-as_if() {
-  unshare --mount true 2>/dev/null || { echo 'untried yes' && eval "$3" && return; }
-  scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT || exit
-  draft=$scratch/${1##*/} original=$draft target=$1
-  [ -e "$1" ] || { original=$scratch target=${1%/*} && cp -a "$target/." "$scratch"; } || exit
-  printf '%s' "$2" >"$draft" || cannot_write "$draft"
-  unshare --mount sh -c 'mount --bind "$1" "$2" && eval "$3"' - "$original" "$target" "$3"
-}
-
 # replace FILE TEXT COPY: whole or not at all. COPY keeps what it first held, or COPY.absent that it did not exist.
 replace() {
   (umask 077 && mkdir -p "${3%/*}") || exit
@@ -58,4 +47,19 @@ overwrite() {
 # hang_up PID...: a reconfig that needs no authorization and no open port.
 hang_up() {
   for pid; do ! grep -qs '^condor_' "/proc/$pid/comm" || kill -HUP "$pid"; done
+}
+
+# keep_loaded TEXT COPY
+keep_loaded() {
+  (umask 077 && mkdir -p "${2%/*}") && printf '%s' "$1" >"$2" || cannot_write "$2"
+}
+
+# hang_up_with COPY FILE PID...: FILE is there only while they read, and goes even if the connection does.
+hang_up_with() {
+  copy=$1 file=$2 && shift 2
+  [ -e "$copy" ] || { hang_up "$@"; return; }
+  overwrite "$file" <"$copy" || cannot_write "$file"
+  setsid sh -c 'sleep 4; rm -f "$1"' - "$file" </dev/null >/dev/null 2>&1 &
+  hang_up "$@"
+  wait
 }

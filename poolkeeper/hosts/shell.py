@@ -3,26 +3,33 @@
 import re
 import shlex
 from collections import defaultdict
+from collections.abc import Mapping
 
 from msgspec import Struct
 
-from poolkeeper.condor.dropins import Dropins
-from poolkeeper.hosts.knobs import POLICY, Knob, parse_knobs
+from poolkeeper.condor.dropins import Dropins, Term, path_of
+from poolkeeper.hosts import trial
+from poolkeeper.hosts.knobs import JUDGED, Knob, parse_knobs
 from poolkeeper.hosts.machine import ADDRESS, Machine
-from poolkeeper.hosts.ssh import Ssh
+from poolkeeper.hosts.ssh import FUNCTIONS, Ssh
+from poolkeeper.hosts.trial import Trial
 from poolkeeper.values import printable
 
 MARKERS = "/var/lib/poolkeeper/commands"
 
 
 class Survey(Struct, frozen=True):
-    """A host's disk, as opposed to its running daemons."""
+    """A host's disk, as opposed to its running daemons.
+
+    `make_up` is what else, beside its build and its knobs, decides whether its daemons start.
+    """
 
     clock: float
     build: str
     config_error: str = ""
     knobs: dict[str, Knob] = {}
     dropins: list[str] = []
+    make_up: list[str] = []
 
 
 class Outcome(Struct, frozen=True):
@@ -36,15 +43,33 @@ class Outcome(Struct, frozen=True):
 
 
 class Shell(Ssh):
-    def survey(self, machine: Machine) -> Survey:
-        return parse_survey(self.script(machine, call("survey", self._folder(machine), POLICY)))
+    def survey(self, machine: Machine, daemon: str = "STARTD", as_if: Mapping[str, str] = {}) -> Survey:
+        """As one kind of daemon would read it. `as_if` has texts for files to hold meanwhile, by path."""
+        script = call("survey", self.folder(machine), JUDGED, daemon)
+        return parse_survey(self.script(machine, with_files(as_if, script)))
+
+    def trial(self, machine: Machine, daemons: list[str], as_if: Mapping[str, str]) -> Trial:
+        script = f"{trial.FUNCTIONS}\n{call('trial', trial.FUNCTIONS, trial.OVERRIDES, *daemons)}"
+        facts, _ = parse_reply(self.script(machine, with_files(as_if, script)))
+        return Trial(tried=False) if facts["untried"] else trial.parse_trial(facts)
+
+    def reaches_collector(self, machine: Machine, as_if: Mapping[str, str]) -> Outcome:
+        """Whether HTCondor's tools on the host get an answer from a collector that its config names."""
+        script = call("attempt", "timeout 20 condor_status -collector -limit 1 -af Name")
+        return parse_outcome(self.script(machine, with_files(as_if, script)))
+
+    def told_off(self, machine: Machine) -> bool | None:
+        """Whether its master was last told to turn all daemons off. Only its log shows that."""
+        return {"0": False, "1": True}.get(self.script(machine, "told_off").strip())
 
     def put(self, machine: Machine, site: str, dropins: Dropins) -> list[str]:
         """Returns the files that were written or removed."""
-        folder = self._folder(machine)
+        folder = self.folder(machine)
+        is_partial = isinstance(dropins.term, Term) and dropins.term.limits is None
+        kept = path_of("term", folder, site, machine.name) if is_partial else None
         changes = "\n".join(
-            call("put", f"{folder}/{name}", text) if text else call("remove", f"{folder}/{name}")
-            for name, text in dropins.files(site, machine.name).items()
+            call("supply" if path == kept else "put", path, text) if text else call("remove", path)
+            for path, text in dropins.files(folder, site, machine.name).items()
         )
         script = f"if {call('is_newest', site, str(dropins.serial))}; then\n{changes}\nfi"
         return parse_reply(self.script(machine, script))[0]["changed"]
@@ -78,12 +103,19 @@ class Shell(Ssh):
     def dag_scripts(self, machine: Machine) -> int:
         return int(self.script(machine, "dag_scripts").split()[-1])
 
-    def _folder(self, machine: Machine) -> str:
+    def folder(self, machine: Machine) -> str:
         return self._config.current().access(machine.groups).dropin_dir.rstrip("/")
 
 
 def call(*words: str) -> str:
     return shlex.join(words)
+
+
+def with_files(texts: Mapping[str, str], script: str) -> str:
+    """The script, run where these files hold these texts. No other process sees the change."""
+    for path, text in texts.items():
+        script = call("as_if", path, text, f"{FUNCTIONS}\n{script}")
+    return script
 
 
 def parse_reply(reply: str) -> tuple[defaultdict[str, list[str]], str]:
@@ -104,6 +136,7 @@ def parse_survey(reply: str) -> Survey:
         config_error=printable(text.strip()[-400:]) if facts["broken"] else "",
         knobs=parse_knobs(text),
         dropins=facts["dropin"],
+        make_up=facts["make_up"],
     )
 
 

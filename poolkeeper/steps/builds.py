@@ -6,13 +6,16 @@ from poolkeeper.condor.facts import short_build, version
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Step, Verdict
 from poolkeeper.errors import Failure
+from poolkeeper.steps.access import keep_access
 from poolkeeper.steps.commands import failed
+from poolkeeper.steps.rehearsal import Rehearsed
+from poolkeeper.steps.soundness import require_sound_config
 
 NEXT_MAJOR = {10: 23}  # HTCondor went from 10 to 23, and by years from there.
 
 
 class NewBuild(Step, frozen=True):
-    """A new build is installed, and the host's config parses under it.
+    """A new build is installed, and its daemons start on the host's config.
 
     A host on one of the builds `ahead` had been upgraded before the run, so it need not change.
     """
@@ -37,13 +40,16 @@ class NewBuild(Step, frozen=True):
             raise Failure(
                 f"the install skipped a major version, from {version(before)} to {version(installed)}"
             )
-        if problem := host.config_problem():
-            raise Failure(f"under the new build, {problem}")
+        keep_access(host)
+        try:
+            require_sound_config(host)
+        except Failure as failure:
+            raise Failure(f"under the new build, {failure}") from None
         host.notes["installed"] = installed
         return Done()
 
 
-class ReadyForMajor(Step, frozen=True):
+class ReadyForMajor(Rehearsed, frozen=True):
     """HTCondor's own check for a new major version passes, where it is installed."""
 
     to: str

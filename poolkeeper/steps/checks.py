@@ -1,6 +1,7 @@
 """Steps that change nothing on a host."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Leave, Step, Verdict, Waiting
@@ -8,19 +9,23 @@ from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
 from poolkeeper.hosts.knobs import Knob
 from poolkeeper.hosts.machine import Machine
 from poolkeeper.hosts.shell import Outcome
+from poolkeeper.steps.enforcing import require_closable
+from poolkeeper.steps.rehearsal import Rehearsed
 from poolkeeper.steps.settings import daemon_list
+from poolkeeper.steps.soundness import require_sound_config
 
 SECOND_CHANCES = 2
 
 
-class Fit(Step, frozen=True):
-    """The host can be worked on: access, ssh, the site's commands, and a config that parses."""
+class Fit(Rehearsed, frozen=True):
+    """The host can be worked on: access, ssh, the site's commands, a sound config and a working gate."""
 
     commands: list[str] = []
     ssh: bool = False
     on: str | None = None  # The one host that runs them, if not each.
 
     def check(self, host: Host) -> Verdict:
+        host.note_health_command()
         troubles: dict[str, Trouble] = {}
         probes: dict[str, Callable[[Host], object]] = {"master": Host.running_build, "ssh": self.probe_disk}
         for way, probe in probes.items():
@@ -29,30 +34,63 @@ class Fit(Step, frozen=True):
             except Trouble as trouble:
                 troubles[way] = trouble
         if not troubles:
+            host.notes.pop("silent", None)
             return Done()
         report = "; ".join(map(str, troubles.values()))
         faults = [trouble for trouble in troubles.values() if isinstance(trouble, Fault)]
         if len(faults) == len(troubles) == 1 and host.lane.faults < SECOND_CHANCES:
             raise faults[0]
-        if isinstance(troubles.get("master"), Unreachable) and not (host.machine.vital or host.lane.held):
+        if not isinstance(troubles.get("master"), Unreachable) or host.machine.vital or host.lane.held:
+            raise Failure(report)
+        if is_known_to_be_down(host):
             return Leave("absent", f"it was down before the run began: {report}")
-        raise Failure(report)
+        if host.faulting_for < host.longest_silence and host.batch.ticket:
+            raise Unreachable(report)
+        host.notes["silent"] = True
+        return Leave("absent", f"it does not answer, and may have jobs: {report}")
+
+    def fault_patience(self, host: Host) -> float:
+        return 2 * host.longest_silence + host.config.timeouts.ssh  # It gives up by itself, sooner.
 
     def probe_disk(self, host: Host) -> None:
         if problems := list(self.problems(host)):
             raise Failure("; ".join(problems))
 
     def problems(self, host: Host) -> Iterator[str]:
-        if not host.by_ssh:
-            if self.ssh or self.commands:
-                yield 'this needs ssh, and the config has gate = "remote-config"'
+        if not host.by_ssh and (self.ssh or self.commands):
+            yield 'this needs ssh, and the config has gate = "remote-config"'
             return
-        if problem := host.config_problem():
+        if problem := config_problem(host):
             yield problem
+        if not host.by_ssh:
+            return
         yield from misnamed_daemons(host.survey().knobs)
         for name in self.commands if self.on in (None, host.name) else ():
             if (command := host.command(name)) and (problem := host.shell.cannot_run(host.machine, command)):
                 yield f"the {name} command cannot run: {problem}"
+
+
+def config_problem(host: Host) -> str:
+    """Why the host could not be closed, or its daemons not be started again."""
+    try:
+        if host.by_ssh:
+            require_sound_config(host)
+        with suppress(Fault):  # A master that does not answer is reported as such.
+            require_closable(host)
+    except Failure as failure:
+        return str(failure)
+    return ""
+
+
+def is_known_to_be_down(host: Host) -> bool:
+    """By its process table, or else since the collector has forgotten it and no schedd has a job there."""
+    with suppress(Trouble):
+        if host.by_ssh:
+            return not host.shell.runs_daemons(host.machine)
+    with suppress(Fault):
+        is_listed = host.ads("MASTER") or host.ads("STARTD")
+        return not is_listed and not any(job.machine == host.name for job in host.told_jobs().values())
+    return False
 
 
 def misnamed_daemons(knobs: dict[str, Knob]) -> Iterator[str]:
@@ -88,7 +126,7 @@ def complaint(outcome: Outcome) -> str:
     return f"exit status {outcome.status}" + (f": {outcome.output}" if outcome.output else "")
 
 
-class Needs(Step, frozen=True):
+class Needs(Rehearsed, frozen=True):
     """The --if command picks the host."""
 
     command: str
@@ -118,7 +156,8 @@ class Healthy(Step, frozen=True):
         return host.config.timeouts.health
 
     def check(self, host: Host) -> Verdict:
-        if host.command("health") and (outcome := attempt(host, "health")).status != 0:
+        is_asked_for = host.command("health") or host.notes.get("has health command")
+        if is_asked_for and (outcome := attempt(host, "health")).status != 0:
             return Waiting(f"the health command to pass ({complaint(outcome)})")
         return Done()
 

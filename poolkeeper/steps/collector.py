@@ -3,15 +3,19 @@
 from contextlib import suppress
 from typing import ClassVar
 
-from poolkeeper.condor.facts import Ad, Command
+from poolkeeper.condor.facts import Ad, Daemon
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
-from poolkeeper.errors import Failure, Fault
+from poolkeeper.errors import Failure, Fault, Trouble
 from poolkeeper.hosts import addresses
-from poolkeeper.hosts.machine import ADDRESS
+from poolkeeper.hosts.machine import ADDRESS, Machine
+from poolkeeper.hosts.selection import folded
+from poolkeeper.steps.enforcing import hurry_master
 from poolkeeper.steps.gate import Reopened
+from poolkeeper.steps.prompting import prompt_schedd, prompt_schedds
 
 ADVERTISED = {"STARTD", "SCHEDD"}
+REGISTERS_IN = 10  # A daemon that has just started does so by itself.
 
 
 def listed(host: Host, daemon: str) -> list[Ad]:
@@ -29,12 +33,6 @@ def is_current(host: Host, ad: Ad) -> bool:
         return ad.address == host.machine.address or ad.build == host.condor.build(ad.address)
     except Fault:
         return False
-
-
-def hurry_master(host: Host) -> None:
-    """Left alone, a master may not advertise for minutes. A reconfig makes it do so at once."""
-    if not host.config_problem() and host.survey().build == host.running_build():
-        host.send(Command.RECONFIG)
 
 
 class Registered(Step, frozen=True):
@@ -62,15 +60,12 @@ class Registered(Step, frozen=True):
 class Rejoined(Reopened, frozen=True):
     """The run's hold is gone from the host.
 
-    For a host that has just booted: one reconfig both opens it and makes its master advertise.
+    For a host that has just booted: its master is also made to advertise.
     """
 
     def apply(self, host: Host) -> None:
-        if host.lane.applied or host.marks.holds:
-            super().apply(host)
-        else:
-            host.put_dropins()
-            host.notes["reconfigured"] = list(host.running())
+        super().apply(host)
+        if not host.lane.applied:
             hurry_master(host)
 
 
@@ -80,10 +75,74 @@ class Advertised(Step, frozen=True):
     eager: ClassVar[bool] = True
 
     def check(self, host: Host) -> Verdict:
-        for daemon in sorted(ADVERTISED.intersection(host.due_on)):
+        for daemon in sorted(ADVERTISED & host.awaited):
             if not any(is_current(host, ad) for ad in listed(host, daemon)):
-                return Waiting(f"its {daemon.lower()} to register with the collector")
+                why = f"its {daemon.lower()} to register with the collector"
+                return Needed(why) if host.waited > REGISTERS_IN else Waiting(why)
         return Done()
+
+    def apply(self, host: Host) -> None:
+        advertise(host, host.running())
+
+
+def advertise(host: Host, running: dict[str, Daemon]) -> None:
+    """Have startds and schedds advertise now. By themselves they may not for five minutes."""
+    for name, daemon in running.items():
+        if "STARTD" in name and daemon.address:
+            host.condor.call("slots.update_ads", daemon.address, {})
+        elif "SCHEDD" in name and daemon.address:
+            with suppress(Failure):
+                prompt_schedd(host, daemon.address)
+
+
+class Relisted(Step, frozen=True):
+    """Its collector lists every startd and schedd that runs in the pool.
+
+    A collector that has restarted knows none of them. Silent hosts are waited for a while, but for those that
+    were `missing` before the run.
+    """
+
+    missing: list[str] = []
+
+    def patience(self, host: Host) -> float:
+        return 2 * host.config.timeouts.start
+
+    def check(self, host: Host) -> Verdict:
+        if unlisted := self.unlisted(host):
+            return Needed(f"its collector to list {folded(sorted(each.name for each in unlisted))}")
+        return Done()
+
+    def unlisted(self, host: Host) -> list[Machine]:
+        if not (collector := host.running().get("COLLECTOR")):
+            return []
+        found = {
+            (ad.machine, daemon)
+            for daemon in ADVERTISED
+            for ad in host.condor.query("ads", [collector.address], daemon, None)
+        }
+        found.update((name, daemon) for name, daemon in host.notes.get("not to be listed", ()))
+        return [
+            machine
+            for machine in host.pool.ledger.machines().values()
+            if not machine.removed
+            and {(machine.name, each) for each in ADVERTISED.intersection(machine.roles)} - found
+        ]
+
+    def apply(self, host: Host) -> None:
+        def tell(machine: Machine) -> list[list[str]]:
+            """Returns the daemons that are not to be waited for."""
+            peer, running = host.peer(machine), {}
+            try:
+                advertise(peer, running := peer.running())
+            except Trouble as trouble:
+                if machine.name not in self.missing and host.waited < peer.longest_silence:
+                    return []
+                host.remark(f"{machine.name} is not listed, and cannot be asked to advertise: {trouble}.")
+                running = {}
+            return [[machine.name, daemon] for daemon in ADVERTISED - running.keys()]
+
+        for excused in host.pool.each(tell, self.unlisted(host)):
+            host.notes.setdefault("not to be listed", []).extend(excused)
 
 
 class AddressesFiled(Step, frozen=True):
@@ -106,11 +165,5 @@ class Prompted(Step, frozen=True):
     """The schedds have been asked to start their idle jobs now."""
 
     def apply(self, host: Host) -> None:
-        def prompt(schedd: Ad) -> None:
-            try:
-                host.condor.reschedule(schedd.address)
-            except Fault as fault:
-                host.remark(f"{schedd.machine} could not be prompted, so its jobs restart later: {fault}.")
-
         with suppress(Fault):
-            host.pool.each(prompt, host.condor.ads("SCHEDD"))
+            prompt_schedds(host, host.condor.ads("SCHEDD"))

@@ -8,8 +8,9 @@ from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault, Trouble
 from poolkeeper.hosts.shell import Outcome
+from poolkeeper.steps.access import note_access
 from poolkeeper.steps.checks import complaint
-from poolkeeper.steps.gate import confirm_empty
+from poolkeeper.steps.gate import confirm_ready_to_restart
 
 LINGER = 2  # A quick command is seen to end on the connection that started it.
 KILLED = 128
@@ -73,8 +74,11 @@ class Ran(Once, frozen=True):
         return self.command
 
     def apply(self, host: Host) -> None:
+        if self.command == "install" and host.by_ssh and "access" not in host.notes:
+            note_access(host)
+            host.save_notes()
         if self.when_empty:
-            confirm_empty(host)
+            confirm_ready_to_restart(host)  # A package may restart the service.
         self.start(host, host.command(self.command) or self.otherwise)
 
 
@@ -109,11 +113,13 @@ class Rebooted(Once, frozen=True):
         return Waiting("it to go down for its reboot")
 
     def apply(self, host: Host) -> None:
-        confirm_empty(host)
+        if not (command := host.command("reboot")):
+            raise Failure("the config has no command named reboot")
+        confirm_ready_to_restart(host)
         boot_id = host.notes.setdefault("boot id", host.shell.boot_id(host.machine))
         host.notes["restarted"] = True
         host.save_notes()
         # However late this arrives, it reboots no later boot.
         same_boot = f'[ "$(cat /proc/sys/kernel/random/boot_id)" = {shlex.quote(boot_id)} ] || exit 0'
         with suppress(Fault):  # The connection goes down with the host.
-            self.start(host, f"{same_boot}\n{host.command('reboot')}")
+            self.start(host, f"{same_boot}\n{command}")

@@ -10,7 +10,9 @@ from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Fault, Trouble
 from poolkeeper.steps.collector import ADVERTISED
-from poolkeeper.steps.gate import confirm_empty
+from poolkeeper.steps.gate import confirm_empty, confirm_ready_to_restart
+from poolkeeper.steps.intent import note_daemons
+from poolkeeper.steps.soundness import require_sound_config
 from poolkeeper.values import some
 
 
@@ -23,11 +25,12 @@ class Saved(Step, frozen=True):
             with suppress(Fault):
                 host.notes["started"] = max((ad.started for ad in host.ads("MASTER")), default=0)
             # What an earlier run turned off counts as on, or two shutdowns would leave nothing to start.
-            on = {name for name, daemon in daemons.items() if daemon.pid} | set(host.marks.resume or ())
-            host.notes.update(
-                on=sorted(on), off=sorted(daemons.keys() - on), build=build, address=host.machine.address
-            )
+            note_daemons(host, daemons, owed=host.marks.resume or ())
+            host.notes.update(build=build, address=host.machine.address)
         return Done()
+
+    def after(self, marks: Marks, host: Host) -> None:
+        marks.kept_off = host.notes["off"] if host.by_ssh and not marks.dormant else []
 
 
 class Off(Step, frozen=True):
@@ -47,7 +50,11 @@ class Off(Step, frozen=True):
 
     def apply(self, host: Host) -> None:
         confirm_empty(host)
-        host.send(Command.DAEMONS_OFF)
+        if host.notes["off"]:
+            # Only "all on" undoes "all off", and that would start the daemons that a person turned off.
+            host.send(*((Command.DAEMON_OFF, name) for name in sorted(host.daemons())))
+        else:
+            host.send(Command.DAEMONS_OFF)
 
 
 class HeldOff(Step, frozen=True):
@@ -96,6 +103,10 @@ class Restarted(Step, frozen=True):
     disrupts: ClassVar[bool] = True
     settles_in: ClassVar[float] = 15
 
+    def fault_patience(self, host: Host) -> float:
+        # One that was not told "all off" may have found its new binary, and then rests for two minutes.
+        return host.config.timeouts.start if host.notes.get("off") else host.longest_silence
+
     def check(self, host: Host) -> Verdict:
         running, installed = host.running_build(), host.notes.get("installed") or host.survey().build
         # A package may have restarted the service itself, which gives the master a new address.
@@ -114,10 +125,8 @@ class Restarted(Step, frozen=True):
         return host.machine.shared_port and bool(host.marks.swap and host.daemons())
 
     def apply(self, host: Host) -> None:
-        confirm_empty(host)
+        confirm_ready_to_restart(host)
         if not host.marks.swap and (old := pids(host)):
-            if host.by_ssh:
-                host.require_sound_config()  # Or the master would stop them, and not come back.
             host.notes["old pids"] = sorted(old)
         host.send(Command.RESTART)
         host.notes["restarted"] = True
@@ -130,8 +139,7 @@ class Refreshed(Step, frozen=True):
         return Needed("its master to restart") if not host.lane.applied or has_new_binary(host) else Done()
 
     def apply(self, host: Host) -> None:
-        confirm_empty(host)
-        host.require_sound_config()
+        confirm_ready_to_restart(host)
         if has_new_binary(host):
             host.notes["restarted"] = True
             host.send(Command.RESTART)
@@ -143,36 +151,41 @@ class On(Step, frozen=True):
     """The daemons that were on before are on, and no others.
 
     `only` leaves the rest for a later `start`. `listed` gives daemons by host, where the ledger has none.
+    With `owed_only`, a daemon that poolkeeper did not turn off is not turned on.
     With `brief` it leaves the wait for a startd and a schedd to `Advertised`, which asks once for all hosts.
     """
 
     only: list[str] | None = None
     listed: dict[str, list[str]] = {}
     brief: bool = False
+    owed_only: bool = False
 
     def before(self, marks: Marks, host: Host) -> None:
         marks.release_swap(host.run.id)
 
     def after(self, marks: Marks, host: Host) -> None:
+        marks.kept_off = []
         if self.only is None and not marks.dormant:
             marks.resume = None
 
     def fault_patience(self, host: Host) -> float:
-        timeouts = host.config.timeouts
-        return timeouts.start if "boot id" in host.notes else timeouts.unreachable
+        return host.config.timeouts.start if "boot id" in host.notes else host.longest_silence
 
     def wanted(self, host: Host) -> set[str]:
         if "on" not in host.notes:
             daemons, owed = host.daemons(), self.listed.get(host.name, host.marks.resume)
-            on = set((daemons or host.machine.roles) if owed is None else owed)
-            on |= {name for name, daemon in daemons.items() if daemon.pid}
-            host.notes.update(on=sorted(on), off=sorted(daemons.keys() - on))
+            if owed is None:
+                # A master that lists no daemon has them held off by a file, and not by a person's command.
+                owed = [] if self.owed_only and daemons else list(daemons or host.machine.roles)
+            note_daemons(host, daemons, owed)
         return {name for name in host.due_on if self.only is None or name in self.only}
 
     def check(self, host: Host) -> Verdict:
         wanted, running = self.wanted(host), host.running()
-        if host.notes.get("swapped") or wanted != running.keys():
-            return Needed(f"{some(sorted(wanted ^ running.keys())) or 'its daemons'} to be as before")
+        standby = wanted - host.awaited - running.keys()
+        wrong = (wanted - standby) ^ running.keys()
+        if host.notes.get("swapped") or wrong or (standby and not host.lane.applied):
+            return Needed(f"{some(sorted(wrong)) or 'its daemons'} to be as before")
         awaited = running.keys() - ADVERTISED if self.brief else running.keys()
         starting = [name for name in sorted(awaited) if not running[name].alive]
         return Waiting(f"{some(starting)} to start") if starting else Done()
@@ -184,6 +197,7 @@ class On(Step, frozen=True):
         running = {name: daemon for name, daemon in daemons.items() if daemon.pid}
         if wanted and not running and has_new_binary(host):
             # Told "on", it would restart by itself, and be unreachable for two minutes first.
+            require_sound_config(host)
             host.send(Command.RESTART)
             host.notes["swapped"] = False
             return
@@ -194,14 +208,18 @@ class On(Step, frozen=True):
                 wanted.add(name)
         reconfig = []
         if host.notes.get("swapped") or (not running and wanted - daemons.keys()):
-            host.require_sound_config()
+            require_sound_config(host)
             reconfig = [Command.RECONFIG]
-        if wanted or (self.only is None and not host.marks.dormant):
-            # Not one by one: a master that was told "off" turns those off again at its next reconfig.
-            unwanted = {*daemons, *host.notes["on"], *host.notes["off"]} - wanted
-            host.send(
-                *reconfig, Command.DAEMONS_ON, *((Command.DAEMON_OFF, name) for name in sorted(unwanted))
-            )
+        unwanted = sorted({*daemons, *host.notes["on"], *host.notes["off"]} - wanted)
+        keep_off = [
+            (Command.DAEMON_OFF if name in host.notes["on"] else Command.CHILD_OFF, name) for name in unwanted
+        ]
+        # A master that was told "all off" turns them all off again at its next reconfig, until told "all on".
+        needs_all_on = any(daemons[name].ended for name in wanted & daemons.keys())
+        if host.notes["off"] and not needs_all_on and not host.marks.dormant:
+            host.send(*reconfig, *((Command.DAEMON_ON, name) for name in sorted(wanted)), *keep_off)
+        elif wanted or (self.only is None and not host.marks.dormant):
+            host.send(*reconfig, Command.DAEMONS_ON, *keep_off)
         else:
             host.send(Command.DAEMONS_OFF, *reconfig)
         host.notes["swapped"] = False

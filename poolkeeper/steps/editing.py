@@ -6,7 +6,8 @@ from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Step
 from poolkeeper.errors import Failure
 from poolkeeper.hosts.settings import ConfigFiles, Disk, exactly
-from poolkeeper.steps.settings import KINDS, AsOnDisk, copy_key, own_file, require_harmless
+from poolkeeper.steps.settings import KINDS, copy_key, lost_daemons, own_file
+from poolkeeper.steps.soundness import require_sound_config
 
 SILENCE = 10
 TRACER = "PoolkeeperTracer"
@@ -17,6 +18,7 @@ class Editing(Step, frozen=True):
 
     edit: Edit
     into: str | None = None
+    may_evict: bool = False
 
     def path(self, host: Host) -> str:
         return self.into or own_file(host, "settings")
@@ -34,9 +36,13 @@ class Editing(Step, frozen=True):
 
     def vet(self, host: Host, running: dict[str, Daemon], trial: str | None = None) -> Disk:
         path, kinds = self.path(host), [kind for kind in KINDS if kind in {*running, "MASTER"}]
-        disk = files(host).read(kinds, as_if=None if trial is None else (path, trial))
+        as_if = {} if trial is None else {path: trial}
+        disk = files(host).read(kinds, as_if=as_if)
         if not disk.untried:
-            require_harmless(host, disk, running)
+            if not disk.error and (problems := dict.fromkeys(lost_daemons(host, disk, running))):
+                raise Failure("; ".join(problems))
+            host.forget_disk()
+            require_sound_config(host, "reconfig", as_if=as_if, may_evict=self.may_evict)
             if (self.edit.values or self.edit.text) and path not in disk.sources:
                 raise Failure(f"HTCondor does not read {path}. Check dropin_dir")
             self.report_overrides(host, disk)
@@ -58,10 +64,10 @@ class Editing(Step, frozen=True):
                 host.remark(f"{name} is overridden at {others[0].source}.")
 
     def is_built_on(self, host: Host, name: str, disk: Disk) -> bool:
-        """If later files only add to the setting, as a gate does, a tracer in its place shows through."""
+        """If later files only add to the setting, a tracer in its place shows through."""
         path = self.path(host)
         traced = self.edited(host, Edit({name: TRACER}), files(host).text(path))
-        seen = files(host).read(disk.by_daemon, exactly([name]), as_if=(path, traced))
+        seen = files(host).read(disk.by_daemon, exactly([name]), as_if={path: traced})
         return seen.untried or all(
             name in each and TRACER in each[name].raw for each in seen.by_daemon.values()
         )
@@ -70,9 +76,11 @@ class Editing(Step, frozen=True):
         restored = files(host).put_back(self.path(host), copy_key(host, "settings"))
         # Even if an earlier try restored the file: it may have got no further.
         if told := host.notes.get("told"):
-            AsOnDisk(host, files(host).read([KINDS[0]])).require_sound_config()
+            if error := files(host).read(["MASTER"], "^LOG$").error:
+                raise Failure(f"its HTCondor config does not parse: {error}")
             # By signal, since the change may have locked this worker out. A master passes it on.
-            files(host).hang_up([told["MASTER"]] if "MASTER" in told else told.values())
+            pids = [told["MASTER"]] if "MASTER" in told else told.values()
+            files(host).hang_up_with(copy_key(host, "loaded"), own_file(host, "loaded"), pids)
             del host.notes["told"]
         return restored
 

@@ -1,16 +1,16 @@
 """Holds, and the gate that makes a host obey them."""
 
-import re
 import time
 
-from poolkeeper.condor.dropins import REASON, evicts_when_closed, gate_name, stamp_name
-from poolkeeper.condor.expressions import requires
-from poolkeeper.condor.facts import Command, Daemon, Startd
+from poolkeeper.condor.facts import Startd
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Hold, Marks
 from poolkeeper.engine.step import Again, Done, Needed, Step, Verdict
-from poolkeeper.errors import Failure, Fault, Trouble
-from poolkeeper.values import printable, some
+from poolkeeper.errors import Failure, Trouble
+from poolkeeper.steps.enforcing import behind, enforce_holds, require_closable
+from poolkeeper.steps.rehearsal import Rehearsed
+from poolkeeper.steps.soundness import require_sound_config
+from poolkeeper.values import some
 
 PERSONS_PATIENCE = 10
 
@@ -35,106 +35,7 @@ class Gated(Step, frozen=True):
         enforce_holds(host)
 
 
-def enforce_holds(host: Host) -> bool:
-    """Put the host's files in place, and have its daemons load them. Returns whether any had to."""
-    if host.by_ssh:
-        host.put_dropins()
-        if host.marks.holds:
-            withdraw_gate_if_it_evicts(host)
-            require_gate_on_disk(host)
-    running = host.running()
-    late = behind(host, running)
-    host.notes["reconfigured"] = list(late)
-    for name, startd in late.items():
-        if startd:
-            update_startd(host, running[name].address, startd)
-        else:
-            reconfigure(host, running[name].address)
-    return bool(late)
-
-
-def behind(host: Host, running: dict[str, Daemon]) -> dict[str, Startd | None]:
-    """The daemons that have not loaded the gate that they should have, each startd with its own account."""
-    wanted, knob = host.marks.stamp(host.config.jobs), stamp_name(host.site)
-    late: dict[str, Startd | None] = {}
-    for name, daemon in running.items():
-        if "STARTD" in name:
-            startd = host.condor.startd(daemon.address, host.site)
-            if startd.in_force != wanted:
-                late[name] = startd
-            elif wanted and not startd.gated:
-                raise Failure(f"the gate has no effect: START on some slot ignores {gate_name(host.site)}")
-        elif "SCHEDD" in name and host.by_ssh:
-            loaded = host.condor.settings(daemon.address, [knob]).get(knob, "")
-            if loaded.strip('"') != wanted:
-                late[name] = None
-    return late
-
-
-def update_startd(host: Host, address: str, startd: Startd) -> None:
-    gate = host.marks.gate(host.config.jobs)
-    # A reconfig costs a startd as much as a start does. An empty one that is about to stop can do without.
-    # Anyone's `condor_drain -cancel` would open it, so this is only for where the queues are stopped too.
-    if gate and gate.stops_queue and host.by_ssh and not (startd.in_force or startd.claimed):
-        reason = f"{printable(gate.reason)} [{stamp_name(host.site)} {gate.stamp}]"
-        if host.condor.drain_if_empty(address, reason):
-            return
-    wanted = gate.stamp if gate else ""
-    if startd.stamp != wanted:
-        if not host.by_ssh:
-            set_remotely(host, address)
-        reconfigure(host, address)
-    if startd.drain and host.condor.startd(address, host.site).stamp == wanted:
-        host.condor.cancel_drain(address)
-
-
-def reconfigure(host: Host, daemon: str) -> None:
-    """Never the master, which would restart on finding a new binary and evict every job."""
-    if host.by_ssh:
-        host.require_sound_config()
-    host.condor.send(daemon, Command.RECONFIG)
-
-
-def withdraw_gate_if_it_evicts(host: Host) -> None:
-    for name, knob in host.survey().knobs.items():
-        if evicts_when_closed(name, knob.value, host.site):
-            host.put_dropins(gate=False)  # Left there, it would evict at anyone's next reconfig.
-            raise Failure(f"closing it would evict jobs: {name} is made from START, at {knob.source}")
-
-
-def require_gate_on_disk(host: Host) -> None:
-    host.require_sound_config()
-    gate = gate_name(host.site)
-    for name, knob in host.survey().knobs.items():
-        if re.search(r"^(STARTD\.)?(SLOT\w*_)?START$", name) and not requires(knob.value, gate):
-            folder = host.config.access(host.machine.groups).dropin_dir
-            raise Failure(
-                f"the gate has no effect: {name} is set at {knob.source}, after poolkeeper's file in "
-                f"{folder}, or HTCondor does not read that folder. Write START = $(START) && ... there, "
-                "or change dropin_dir"
-            )
-
-
-def set_remotely(host: Host, startd: str) -> None:
-    gate = host.marks.gate(host.config.jobs)
-    # An empty value hides the snippet's own, so an open gate has to be said.
-    values = gate.attributes("") if gate else {gate_name(""): "True", stamp_name(""): "", REASON: ""}
-    if gate_name("") not in host.condor.settings(startd, ["START"]).get("START", ""):
-        raise Failure(
-            "it is not prepared for remote configuration: install config/htcondor/remote-gate.config"
-        )
-    try:
-        host.condor.set_settings(startd, values)
-    except Fault as fault:
-        raise Fault(f"its startd refuses remote configuration ({fault})") from None
-    if gate:
-        host.remark(
-            "Closed by remote configuration. After a restart it is open until poolkeeper closes it again, "
-            "and its config files could not be checked before the reconfig."
-        )
-
-
-class Closed(Gated, frozen=True):
+class Closed(Gated, Rehearsed, frozen=True):
     """No new job starts on the host.
 
     With `backfill` it still takes jobs that end before it would be empty anyway.
@@ -145,10 +46,15 @@ class Closed(Gated, frozen=True):
     stops_queue: bool = False
 
     def before(self, marks: Marks, host: Host) -> None:
+        host.note_health_command()
         fits_until = host.lane.fits_until if self.backfill else 0
         marks.hold(
             host.run_hold(fits_until=fits_until, preemptable=self.preemptable, stops_queue=self.stops_queue)
         )
+
+    def rehearse(self, host: Host) -> Verdict:
+        require_closable(host)
+        return Done()
 
 
 class Reopened(Gated, frozen=True):
@@ -157,6 +63,8 @@ class Reopened(Gated, frozen=True):
     def before(self, marks: Marks, host: Host) -> None:
         marks.release_run(host.run.id)
         marks.release_swap(host.run.id)
+        if not host.notes.get("swapped"):  # Otherwise `On` has yet to give its master its daemons back.
+            marks.kept_off = []
         # A drain does not outlive its startd, and whoever asked for it still wants the host empty.
         if (reason := host.notes.get("drained for")) and (host.notes.get("restarted") or marks.resume):
             marks.hold(Hold("condor_drain", reason, time.time()))
@@ -172,7 +80,7 @@ class ForPerson(Gated, frozen=True):
         return min(PERSONS_PATIENCE, host.config.timeouts.unreachable)
 
 
-class Held(ForPerson, frozen=True):
+class Held(ForPerson, Rehearsed, frozen=True):
     """The hold is in force."""
 
     until: float | None = None
@@ -185,6 +93,25 @@ class Held(ForPerson, frozen=True):
         since = next((hold.since for hold in marks.holds if hold.owner == request.by), time.time())
         marks.hold(Hold(request.by, request.reason, since, self.until, preemptable=self.preemptable))
 
+    def check(self, host: Host) -> Verdict:
+        if isinstance(verdict := super().check(host), Done):
+            warn_of_faults(host)
+        return verdict
+
+    def rehearse(self, host: Host) -> Verdict:
+        require_closable(host)
+        warn_of_faults(host)
+        return Done()
+
+
+def warn_of_faults(host: Host) -> None:
+    """The host closes without reading its config, but whoever is about to work on it should know."""
+    try:
+        if host.by_ssh and (startds := host.running("STARTD")):
+            require_sound_config(host, "reconfig", startds)
+    except Failure as failure:
+        host.remark(f"Its jobs are safe, but do not reconfigure or restart it: {failure}.")
+
 
 class Released(ForPerson, frozen=True):
     """The hold is gone from the host."""
@@ -193,12 +120,25 @@ class Released(ForPerson, frozen=True):
 
     def before(self, marks: Marks, host: Host) -> None:
         if not host.lane.since:
-            marks.holds = [] if self.force else marks.others(host.run.request.by)
+            kept = marks.others(host.run.request.by)
+            marks.holds = [hold for hold in kept if not self.force or is_being_changed(host, hold)]
+        if not marks.holds:
+            marks.kept_off = []
 
     def check(self, host: Host) -> Verdict:
         for hold in host.marks.holds:
-            host.remark(f"Still held by {hold.owner}: {hold.reason}")
+            until = ". It is being changed, and opens when the run is done with it" if self.force else ""
+            host.remark(f"Still held by {hold.owner}: {hold.reason}{until}")
         return super().check(host)
+
+
+def is_being_changed(host: Host, hold: Hold) -> bool:
+    """A job that started now would be lost to the run's install or reboot."""
+    if hold.run is None or not hold.in_use:
+        return False
+    run = host.pool.ledger.run(hold.run)
+    lane = host.pool.ledger.lanes(run.id, run.phase, [host.name]).get(host.name)
+    return not run.settled and lane is not None and lane.open
 
 
 def require_hold(host: Host) -> None:
@@ -214,7 +154,7 @@ def undone(host: Host, why: str) -> Trouble:
 def closed_startds(host: Host) -> dict[str, Startd]:
     require_hold(host)
     startds = host.startds()
-    if not all(startd.in_force and startd.gated for startd in startds.values()):
+    if not all(startd.in_force for startd in startds.values()):
         raise undone(host, "its gate was open")
     return startds
 
@@ -226,3 +166,12 @@ def confirm_empty(host: Host) -> None:
             raise undone(host, "a job has landed on it")
         if startd.drained_for:
             host.notes["drained for"] = startd.drained_for
+
+
+def confirm_ready_to_restart(host: Host) -> None:
+    """For a step after which its daemons may start afresh, on whatever is on its disk."""
+    if host.by_ssh:
+        require_sound_config(host)
+        if host.applied != host.marks.serial:
+            host.put_dropins()
+    confirm_empty(host)

@@ -2,17 +2,19 @@
 
 import time
 
+from poolkeeper.condor.dropins import Term
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.step import Done, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault
 from poolkeeper.steps.commands import Ran
+from poolkeeper.steps.rehearsal import Rehearsed
 
 SERVICE_STARTED = Ran("start", when_empty=False, otherwise="systemctl enable --now condor")
 SERVICE_STOPPED = Ran("stop", when_empty=False, otherwise="systemctl disable --now condor")
 
 
-class Unused(Step, frozen=True):
+class Unused(Rehearsed, frozen=True):
     """HTCondor is not at work on the host, whatever the collector lists."""
 
     def fault_patience(self, host: Host) -> float:
@@ -41,7 +43,8 @@ class ClosedInAdvance(Step, frozen=True):
     def apply(self, host: Host) -> None:
         host.machine.groups, host.machine.removed = self.groups[host.name], None
         host.moved = host.notes["new"] = True
-        host.put_dropins()
+        host.note_health_command()
+        host.put_dropins(Term())
 
 
 class MasterUp(Step, frozen=True):
@@ -68,9 +71,10 @@ class Cleared(Step, frozen=True):
 
     def before(self, marks: Marks, host: Host) -> None:
         marks.holds, marks.swap, marks.quiet, marks.resume, marks.execute_only = [], None, None, None, False
+        marks.kept_off = []
 
     def apply(self, host: Host) -> None:
-        host.put_dropins()
+        host.put_dropins(term="gone")
 
 
 class Forgotten(Cleared, frozen=True):

@@ -1,15 +1,14 @@
 """Acting on the jobs in an access point's queues."""
 
-from poolkeeper.condor.facts import release
 from poolkeeper.condor.queued import QueuedJob
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.queues import SCHEDD_BLOCKS_FOR, JobFilter
 from poolkeeper.engine.step import Step
 from poolkeeper.errors import Failure, Fault
+from poolkeeper.steps.prompting import prompt_schedd
 from poolkeeper.values import counted, some
 
 REMOVED = 3
-IGNORES_PROMPTS = (25, 14)
 
 
 class AtSchedds(Step, frozen=True):
@@ -27,11 +26,9 @@ class Rescheduled(AtSchedds, frozen=True):
     """The access point has been asked to find hosts for its idle jobs now."""
 
     def apply(self, host: Host) -> None:
-        if release(host.machine.build) >= IGNORES_PROMPTS:
-            host.remark("From HTCondor 25.14 a schedd ignores this, and looks once in SCHEDD_INTERVAL.")
         for address in self.schedds(host).values():
             host.condor.call("queues.require_write_access", address)
-            host.condor.reschedule(address)
+            prompt_schedd(host, address)
 
 
 class JobsRemoved(AtSchedds, frozen=True):

@@ -2,13 +2,14 @@
 
 from msgspec.structs import replace
 
-from poolkeeper.condor.dropins import Quiet, quiet_name, quiet_stamp_name
+from poolkeeper.condor.dropins import STARTS, Quiet, quiet_name, quiet_stamp_name
 from poolkeeper.condor.expressions import requires
-from poolkeeper.condor.facts import Command
+from poolkeeper.condor.facts import Command, Daemon
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.step import Done, Needed, Step, Verdict
 from poolkeeper.errors import Failure
+from poolkeeper.steps.soundness import UNSET, require_sound_config
 
 
 class Quieted(Step, frozen=True):
@@ -20,26 +21,30 @@ class Quieted(Step, frozen=True):
         marks.quiet = self.rules and replace(self.rules, shared_port=host.machine.shared_port)
 
     def check(self, host: Host) -> Verdict:
-        return (
-            Needed("its startd to take up the rules")
-            if not host.lane.applied or self.behind(host)
-            else Done()
-        )
+        if not host.lane.applied or self.behind(host):
+            return Needed("its startd to take up the rules")
+        self.require_in_force(host)
+        return Done()
 
     def apply(self, host: Host) -> None:
         host.put_dropins()
-        start = host.survey().knobs.get("START")
-        host.require_sound_config()
-        if self.rules and self.rules.hours and start and not requires(start.value, quiet_name(host.site)):
-            raise Failure(
-                f"quiet hours have no effect: START is set at {start.source}, after poolkeeper's file"
-            )
-        for address in self.behind(host):
-            host.condor.send(address, Command.RECONFIG)
+        if late := self.behind(host):
+            require_sound_config(host, "gate", late)
+        for daemon in late.values():
+            host.condor.send(daemon.address, Command.RECONFIG)
 
-    def behind(self, host: Host) -> list[str]:
-        name, wanted = quiet_stamp_name(host.site), host.marks.quiet.stamp if host.marks.quiet else ""
-        startds = (daemon.address for daemon in host.running("STARTD").values())
-        return [
-            address for address in startds if host.condor.settings(address, [name]).get(name, "") != wanted
-        ]
+    def behind(self, host: Host) -> dict[str, Daemon]:
+        knob, wanted = quiet_stamp_name(host.site), host.marks.quiet.stamp if host.marks.quiet else ""
+        startds = host.running("STARTD").items()
+        return {
+            name: each for name, each in startds if host.condor.settings(each.address, [knob])[knob] != wanted
+        }
+
+    def require_in_force(self, host: Host) -> None:
+        for daemon in host.running("STARTD").values() if self.rules and self.rules.hours else ():
+            for name, start in host.condor.settings(daemon.address, ["START", *STARTS]).items():
+                if start and not requires({"start": start}, quiet_name(host.site), of="start"):
+                    source = host.survey().knobs.get(name, UNSET).source
+                    raise Failure(
+                        f"quiet hours have no effect: {name} is set at {source}, which is read last"
+                    )

@@ -8,10 +8,11 @@ from typing import ClassVar
 
 from poolkeeper.condor.edits import HEADER_LINES
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.step import Done, Leave, Needed, Step, Verdict
+from poolkeeper.engine.step import Done, Leave, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault, Trouble
-from poolkeeper.steps import rereading
+from poolkeeper.steps import effects, rereading
 from poolkeeper.steps.editing import SILENCE, Editing, files
+from poolkeeper.steps.rehearsal import Rehearsed
 from poolkeeper.steps.settings import copy_key, name_copies, own_file
 from poolkeeper.values import some
 
@@ -29,8 +30,12 @@ class Begun(Step, frozen=True):
         return Done()
 
 
-class Vetted(Editing, frozen=True):
+class Vetted(Editing, Rehearsed, frozen=True):
     """The host takes commands, and the config that it would read harms no job."""
+
+    @property
+    def tries_the_request(self) -> bool:
+        return bool(self.edit)
 
     def check(self, host: Host) -> Verdict:
         if not host.by_ssh:
@@ -70,6 +75,12 @@ class Reconfigured(Editing, frozen=True):
                     raise Failure(f"the reconfig had no effect on {some(behind)}")
                 return Needed(f"the reconfig to take effect on {some(behind)}")
             host.running_build()  # It must still take this worker's commands.
+            if unheard := effects.unheard(host):
+                if host.waited > TAKES_EFFECT_IN:
+                    raise Failure(f"the collector no longer hears from {unheard}")
+                return Waiting(f"the collector to hear from {unheard}")
+            if not self.may_evict:
+                effects.require_jobs_unharmed(host)
         for name in host.notes.pop("for a restart", []):
             host.remark(f"{name} takes effect only after a restart: poolkeeper restart.")
         return Done()
@@ -79,6 +90,7 @@ class Reconfigured(Editing, frozen=True):
             if (text := self.new_text(host)) is not None:
                 files(host).replace(self.path(host), text, copy_key(host, "settings"))
             running = host.running()
+            effects.note_jobs(host, running)
             rereading.tell(host, self.vet(host, running), running, self.edit.names)
 
     @contextmanager
@@ -90,10 +102,18 @@ class Reconfigured(Editing, frozen=True):
                 raise
             host.notes.pop(rereading.TELLING, None)
             try:
-                outcome = ". The old file is back" if self.edit and self.put_back(host) else ""
+                outcome = self.undo(host)
             except Trouble as second:
                 outcome = f". The change to {self.path(host)} may still be in force: {second}"
             raise Failure(f"{trouble}{outcome}") from None
+
+    def undo(self, host: Host) -> str:
+        changed_access = host.notes.get("changed access") and "told" in host.notes
+        if (self.edit or changed_access) and self.put_back(host):
+            return ". The old file is back"
+        return ". Its daemons have their old access settings back, but its files must be mended" * bool(
+            changed_access
+        )
 
     def fault_patience(self, host: Host) -> float:
         return host.config.timeouts.unreachable  # It gives up by itself, sooner, so as to put the file back.

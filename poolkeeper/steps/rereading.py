@@ -1,14 +1,17 @@
 """Having a host's daemons read their config again, and the proof that they did."""
 
+import re
 import zlib
 from contextlib import suppress
 from typing import NamedTuple
 
+from poolkeeper.condor.edits import Edit
 from poolkeeper.condor.facts import Command, Daemon
 from poolkeeper.engine.host import Host
 from poolkeeper.errors import Failure, Fault
-from poolkeeper.hosts.settings import Disk
-from poolkeeper.steps.settings import listed_daemons, needs_restart
+from poolkeeper.hosts.knobs import ACCESS
+from poolkeeper.hosts.settings import ConfigFiles, Disk
+from poolkeeper.steps.settings import copy_key, listed_daemons, needs_restart
 from poolkeeper.values import some
 
 FOLLOWS_IN = 4  # How long daemons may take to follow their master.
@@ -34,14 +37,23 @@ def tell(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) 
 
 def note_differences(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) -> None:
     """Digests, so that no value reaches the ledger."""
-    differences, restart = {}, set()
+    differences, restart, access = {}, set(), {}
+    disk = ConfigFiles(host.shell, host.machine).read(disk.by_daemon, with_terms=True)
     for kind in running.keys() & disk.by_daemon.keys():
         settings = disk.by_daemon[kind]
         names = [name for name, each in settings.items() if each.file and "$ENV" not in each.raw]
-        live = host.condor.settings(running[kind].address, [*names, *edited])
+        live = host.condor.call("knobs.loaded", running[kind].address, [*names, *edited], ACCESS)
         wanted = {name: digest(settings[name].value if name in settings else "") for name in live}
         differences[kind] = {name: digest(old) for name, old in live.items() if digest(old) != wanted[name]}
         restart |= {name for name in differences[kind] if name in settings and needs_restart(settings[name])}
+        for name in differences[kind]:
+            if re.search(ACCESS, name) and name.rpartition(".")[0] in ("", kind):
+                access[f"{kind}.{name.rpartition('.')[2]}"] = " ".join(live[name].split())
+    if access:
+        # The change may be someone else's, in files that cannot be put back.
+        files = ConfigFiles(host.shell, host.machine)
+        files.keep_loaded(Edit(access).own_file("", host.name), copy_key(host, "loaded"))
+        host.notes["changed access"] = True
     told = {name: daemon.pid for name, daemon in running.items() if daemon.pid}
     host.notes.update({"differences": differences, "told": told, "for a restart": sorted(restart)})
     host.notes["told at"] = disk.clock
@@ -106,6 +118,8 @@ def risk_of_restart(host: Host, disk: Disk, running: dict[str, Daemon]) -> str:
     binary = master_times(host).binary
     if disk.build != host.running_build() or binary not in (0, disk.binary_time):
         return "a reconfig would restart it on the new binary on disk"
+    if running and host.shell.told_off(host.machine):
+        return "it was told to turn all daemons off, and a reconfig would stop those started since"
     if not binary and any("STARTD" in name or "SCHEDD" in name for name in running):
         return "the collector does not tell whether a reconfig would restart it"
     return ""

@@ -9,7 +9,9 @@ from poolkeeper.engine.step import Done, Needed, Step, Verdict
 from poolkeeper.errors import Failure, Fault
 from poolkeeper.hosts.knobs import Knob
 from poolkeeper.hosts.settings import ConfigFiles, Disk
+from poolkeeper.steps.rehearsal import Rehearsed
 from poolkeeper.steps.settings import copy_key, is_false, name_copies, own_file
+from poolkeeper.steps.soundness import require_sound_config
 
 OWN_PORT = "MASTER.USE_SHARED_PORT"
 
@@ -31,12 +33,12 @@ def answers(host: Host) -> bool:
     return True
 
 
-class Stranded(Step, frozen=True):
+class Stranded(Rehearsed, frozen=True):
     """The master is stranded, and runs nothing that a restart could disturb."""
 
     def check(self, host: Host) -> Verdict:
         if "stranded by" not in host.notes:
-            host.require_sound_config()
+            require_sound_config(host)
             cause = stranded_by(master_view(host))
             if cause is None or not cause.file or answers(host):
                 raise Failure("its master is not stranded by a config file. See: poolkeeper doctor")

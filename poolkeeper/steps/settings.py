@@ -1,15 +1,12 @@
-"""Judging a host's config before its daemons read it."""
+"""What a host's settings mean, and where poolkeeper keeps its own."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from poolkeeper.condor.facts import Daemon
 from poolkeeper.engine.host import Host
-from poolkeeper.errors import Failure
 from poolkeeper.hosts.knobs import Knob
 from poolkeeper.hosts.settings import Disk
-from poolkeeper.hosts.shell import Survey
-from poolkeeper.steps.gate import require_gate_on_disk
 
 KINDS = ("STARTD", "SCHEDD", "NEGOTIATOR", "COLLECTOR", "MASTER")
 # HTCondor's own table marks only a few of those that its manual lists.
@@ -24,12 +21,13 @@ def main_daemon(daemons: Iterable[str]) -> str:
     return next(kind for kind in KINDS if kind in {*daemons, "MASTER"})
 
 
+def kind_of(daemon: str) -> str:
+    """SCHEDD for SCHEDD_BULK. A daemon of any other kind reads what its master does."""
+    return next((kind for kind in KINDS if kind in daemon), "MASTER")
+
+
 def daemon_list(value: str) -> set[str]:
     return set(re.findall(r"[\w.-]+", value.upper()))
-
-
-def same(one: str, other: str) -> bool:
-    return one.split() == other.split()
 
 
 def is_false(setting: Knob | None) -> bool:
@@ -46,8 +44,7 @@ def listed_daemons(disk: Disk) -> set[str]:
 
 def own_file(host: Host, kind: str) -> str:
     """Read after the site's files, and before the gate's, which builds on them."""
-    folder = host.config.access(host.machine.groups).dropin_dir.rstrip("/")
-    return f"{folder}/zy-poolkeeper-{kind}-{host.name}.config"
+    return f"{host.shell.folder(host.machine)}/zy-poolkeeper-{kind}-{host.name}.config"
 
 
 def name_copies(host: Host) -> None:
@@ -58,24 +55,6 @@ def name_copies(host: Host) -> None:
 def copy_key(host: Host, kind: str) -> str:
     """Names the host's copy of a file as it was before this run. Older releases' runs have no note."""
     return f"{host.pool.ledger.site}-{host.notes.get('copies', host.run.id)}-{kind}"
-
-
-class AsOnDisk(Host):
-    """A host whose survey is a reading that was taken already, perhaps of files yet to be written."""
-
-    def __init__(self, host: Host, disk: Disk, daemon: str | None = None) -> None:
-        super().__init__(host.batch, host.lane, host.machine, host.marks, host.applied)
-        knobs = disk.by_daemon.get(daemon or main_daemon(disk.by_daemon), {})
-        self._survey = Survey(disk.clock, disk.build, disk.error, knobs)
-
-
-def require_harmless(host: Host, disk: Disk, running: dict[str, Daemon]) -> None:
-    """Raise if reading this config would end a daemon or a job, or open a held host."""
-    (require_gate_on_disk if host.marks.holds else Host.require_sound_config)(AsOnDisk(host, disk))
-    for daemon in disk.by_daemon:
-        AsOnDisk(host, disk, daemon).require_sound_config()
-    if problems := dict.fromkeys(lost_daemons(host, disk, running)):
-        raise Failure("; ".join(problems))
 
 
 def lost_daemons(host: Host, disk: Disk, running: dict[str, Daemon]) -> Iterator[str]:

@@ -40,7 +40,7 @@ class Command(Struct, forbid_unknown_fields=True):
     plan_version: int | None = None
 
 
-class Preview(views.PlanView):
+class Preview(views.PlanView, kw_only=True):
     needs_approval: bool
 
 
@@ -57,11 +57,11 @@ Body = Annotated[bytes, Depends(body_of)]
 
 @router.post("/previews", **documented(Preview, takes=Submission))
 def preview(site: TheSite, caller: TheCaller, body: Body) -> Response:
-    """Show a request's plan, and change nothing."""
+    """Show a request's plan and make its checks, and change nothing."""
     asked = read(body, Submission)
     desk, request = site.desk(asked.pool), make_request(asked.workflow, asked.arguments, caller)
     plan = desk.preview(request)
-    shown = msgspec.structs.asdict(views.plan_view(plan))
+    shown = msgspec.structs.asdict(desk.dry_run(request, plan, caller))
     return answer(Preview(**shown, needs_approval=desk.needs_approval(request, plan, caller)))
 
 

@@ -2,14 +2,15 @@
 
 import re
 import time
+from typing import Any
 
 from msgspec.structs import replace
 
-from poolkeeper.condor.dropins import Dropins, gate_name, stamp_name
+from poolkeeper.condor.dropins import Dropins, Gate, controller_name, stamp_name
 from poolkeeper.condor.facts import Ad, Command, Daemon, Load, Slot, Startd
 from poolkeeper.errors import Denied, Fault
-from poolkeeper.hosts.knobs import Knob
 from poolkeeper.hosts.shell import Outcome, Survey
+from poolkeeper.hosts.trial import Trial
 from sandbox.simulated.host import SimulatedHost
 from sandbox.simulated.job_answers import JobAnswers
 
@@ -31,7 +32,7 @@ class Answers(JobAnswers):
 
     def loads(self, collectors: list[str], site: str) -> dict[str, Load]:
         return {
-            host.name: Load(len(host.jobs), host.cpus, drain_stamp(host, site) or stamp(host, "STARTD", site))
+            host.name: Load(len(host.jobs), host.cpus, stamp(host.gates["STARTD"].get(site)))
             for host in self._listed()
             if "STARTD" in host.running
         }
@@ -44,7 +45,7 @@ class Answers(JobAnswers):
         return {
             name: Daemon(host.running[name], host.address_of(name), True)
             if name in host.running
-            else Daemon(0)
+            else Daemon(0, held=not host.told_off, ended=host.told_off)
             for name in host.listed
         }
 
@@ -64,43 +65,64 @@ class Answers(JobAnswers):
     def settings(self, address: str, names: list[str]) -> dict[str, str]:
         host, daemon = self._daemon_at(address)
         known = {stamp_name(site): f'"{gate.stamp}"' for site, gate in host.gates.get(daemon, {}).items()}
+        for gate in host.gates.get(daemon, {}).values():
+            known |= gate.schedd_settings
+        known |= {controller_name(name): "MASTER" for name in host.kept_off}
         known["FULL_HOSTNAME"] = host.name
         return {name: known.get(name, "") for name in names}
+
+    def loaded(self, address: str, names: list[str], pattern: str) -> dict[str, str]:
+        return self.settings(address, names)
 
     def startd(self, address: str, site: str) -> Startd:
         host, _ = self._daemon_at(address)
         slots = [Slot(job.slot, True, job.id, job.owner, job.started, job.cpus) for job in host.jobs.values()]
-        loaded, drain = stamp(host, "STARTD", site), drain_stamp(host, site)
-        return Startd([Slot(f"slot1@{host.name}", False), *slots], loaded, bool(loaded or drain), drain)
+        return Startd(
+            [Slot(f"slot1@{host.name}", False), *slots],
+            stamp=stamp(host.told_gates.get(site, host.gates["STARTD"].get(site))),
+            gated=site in host.terms or site in host.gates["STARTD"],
+            has_term=site in host.terms,
+            limits="Cpus > 0",
+        )
 
-    def drain_if_empty(self, address: str, reason: str) -> bool:
-        host, _ = self._daemon_at(address)
-        if host.jobs or host.drain or host.ignores_commands or self._is_denied_by(host):
-            return False
-        host.set_drain(reason)
-        return True
-
-    def cancel_drain(self, address: str) -> None:
+    def set_gate(self, address: str, site: str, gate: Gate | None) -> None:
         host, _ = self._daemon_at(address)
         if self._is_denied_by(host):
-            raise Fault("Startd failed to cancel its drain")
-        host.set_drain("")
+            raise Fault("its startd would not update its ads")
+        if not host.ignores_commands:
+            host.tell_gate(site, gate)
+
+    def update_ads(self, address: str, attributes: dict[str, Any]) -> None:
+        self._daemon_at(address)
+
+    def last_cycle(self, negotiator: str) -> int:
+        self._daemon_at(negotiator)
+        return int(time.time())
+
+    def has_idle_jobs(self, schedd: str) -> bool:
+        self._daemon_at(schedd)
+        return False
 
     def reschedule(self, schedd: str) -> None:
         self._daemon_at(schedd)[0].note("rescheduled")
 
     def survey(self, name: str) -> Survey:
         host = self._login(name)
-        gates = [gate_name(site) for site, files in host.dropins.items() if files.gate]
-        knobs = {"START": Knob(" && ".join(["(True)", *gates]), "/etc/condor/config.d")}
         paths = [path for site in host.dropins for path in files_of(host, site)]
-        return Survey(time.time(), host.installed, host.config_error, knobs, paths)
+        return Survey(time.time(), host.installed, host.config_error, {}, paths)
+
+    def trial(self, name: str) -> Trial:
+        self._login(name)
+        return Trial(tried=True)
+
+    def told_off(self, name: str) -> bool:
+        return self._login(name).told_off
 
     def put(self, name: str, site: str, dropins: Dropins) -> list[str]:
         host = self._login(name)
-        before = files_of(host, site)
-        if site not in host.dropins or host.dropins[site].serial <= dropins.serial:
-            host.dropins[site] = dropins
+        before, old = files_of(host, site), host.dropins.get(site, Dropins(0))
+        if old.serial <= dropins.serial:
+            host.dropins[site] = replace(dropins, term=dropins.term or old.term)
         return sorted({path for path, _ in before.items() ^ files_of(host, site).items()})
 
     def boot_id(self, name: str) -> str:
@@ -135,13 +157,8 @@ class Answers(JobAnswers):
         return bool(self._login(name).running)
 
 
-def stamp(host: SimulatedHost, daemon: str, site: str) -> str:
-    gate = host.gates[daemon].get(site)
+def stamp(gate: Gate | None) -> str:
     return gate.stamp if gate else ""
-
-
-def drain_stamp(host: SimulatedHost, site: str) -> str:
-    return host.drain.partition(f"[{stamp_name(site)} ")[2].rstrip("]")
 
 
 def files_of(host: SimulatedHost, site: str) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """poolkeeper's two ways to reach a pool, pointed at a simulated one."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from poolkeeper.condor.children import MOST_AT_ONCE
@@ -12,6 +12,7 @@ from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.pool import Pool
 from poolkeeper.hosts.machine import Machine
 from poolkeeper.hosts.shell import Outcome, Shell, Survey
+from poolkeeper.hosts.trial import Trial
 from sandbox.simulated.pool import DOMAIN
 
 Ask = Callable[..., Any]
@@ -45,9 +46,16 @@ class SimulatedShell(Shell):
         with self._places:
             return self._ask_pool(*call)
 
-    def survey(self, machine: Machine) -> Survey:
+    def survey(self, machine: Machine, daemon: str = "STARTD", as_if: Mapping[str, str] = {}) -> Survey:
         survey: Survey = self._ask("survey", machine.name)
         return survey
+
+    def trial(self, machine: Machine, daemons: list[str], as_if: Mapping[str, str]) -> Trial:
+        trial: Trial = self._ask("trial", machine.name)
+        return trial
+
+    def told_off(self, machine: Machine) -> bool:
+        return bool(self._ask("told_off", machine.name))
 
     def put(self, machine: Machine, site: str, dropins: Dropins) -> list[str]:
         return list(self._ask("put", machine.name, site, dropins))

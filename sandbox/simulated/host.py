@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from poolkeeper.condor.dropins import Dropins, Gate
+from poolkeeper.condor.dropins import Dropins, Gate, Term
 from poolkeeper.condor.facts import Ad, Command
 from poolkeeper.condor.job import Job
 from poolkeeper.hosts.shell import Outcome
@@ -47,7 +47,9 @@ class SimulatedHost:
         self.jobs: dict[str, Job] = {}
         self.running: dict[str, int] = {}
         self.gates: dict[str, dict[str, Gate]] = {}  # What each daemon has loaded, by site.
-        self.drain = ""  # The reason of its startd's drain.
+        self.terms: set[str] = set()  # The sites whose standing term its startd has loaded.
+        self.told_gates: dict[str, Gate | None] = {}  # These override the files, for its startd's life.
+        self.kept_off: set[str] = set()
         self.up = self.master_up = self.held_off = self.told_off = False
         self.address = self.boot_id = ""
         self.started = 0
@@ -63,11 +65,11 @@ class SimulatedHost:
 
     @property
     def closed(self) -> bool:
-        return bool(self.gates.get("STARTD") or self.drain)
+        return bool(self.gates.get("STARTD"))
 
     @property
     def has_settings(self) -> bool:
-        return any(files.gate or files.swap for files in self.dropins.values())
+        return any(files.gate or files.swap or files.off for files in self.dropins.values())
 
     @property
     def as_found(self) -> bool:
@@ -77,7 +79,7 @@ class SimulatedHost:
 
     def admits(self, limit: float | None) -> bool:
         queue_gates = self.pool.access_point.gates.get("SCHEDD", {}).values()
-        if self.drain or any(gate.stops_queue for gate in queue_gates):
+        if any(gate.stops_queue for gate in queue_gates):
             return False
         gates = self.gates.get("STARTD", {}).values()
         return "STARTD" in self.running and all(limit and time.time() + limit <= g.fits_until for g in gates)
@@ -133,13 +135,15 @@ class SimulatedHost:
             self.address = f"<{self.name}:{where if self.shared_port else f'{number}?alias={self.name}'}>"
         self.build, self.started = self.installed, max(self.started + 1, int(time.time()))
         self.master_up, self.told_off = True, False
-        self.read_config()
+        self.read_config(is_new=True)
 
-    def read_config(self) -> None:
+    def read_config(self, is_new: bool = False) -> None:
+        was_held_off = self.held_off
         self.held_off = any(files.swap for files in self.dropins.values())
+        self.kept_off = {name for files in self.dropins.values() if files.off for name in files.off.daemons}
         if self.held_off:
             self.stop(*self.running)
-        elif not self.told_off:
+        elif not self.told_off and (is_new or was_held_off):
             self.start(*self.roles)
         for daemon in self.running:
             self.load_gates(daemon)
@@ -158,12 +162,20 @@ class SimulatedHost:
         return f"<{self.name}:9618?sock={daemon}_{self.running[daemon]}>"
 
     def load_gates(self, daemon: str) -> None:
+        gates = {site: files.gate for site, files in self.dropins.items()}
+        if daemon == "STARTD":
+            self.terms = {site for site, files in self.dropins.items() if isinstance(files.term, Term)}
+            gates |= {site: gate for site, gate in self.told_gates.items() if site in self.terms}
         with self.noting_gate():
-            self.gates[daemon] = {site: files.gate for site, files in self.dropins.items() if files.gate}
+            self.gates[daemon] = {site: gate for site, gate in gates.items() if gate}
 
-    def set_drain(self, reason: str) -> None:
+    def tell_gate(self, site: str, gate: Gate | None) -> None:
+        self.told_gates[site], gates = gate, self.gates["STARTD"]
         with self.noting_gate():
-            self.drain = reason
+            if gate is None:
+                gates.pop(site, None)
+            elif site in self.terms or site in gates:
+                gates[site] = gate
 
     @contextmanager
     def noting_gate(self) -> Iterator[None]:
@@ -173,11 +185,11 @@ class SimulatedHost:
             self.note("closed" if self.closed else "opened")
 
     def start(self, *daemons: str) -> None:
-        for daemon in (each for each in daemons if each not in self.running):
+        for daemon in (each for each in daemons if each not in {*self.running, *self.kept_off}):
             self.running[daemon] = next(serials)
-            self.load_gates(daemon)
             if daemon == "STARTD":
-                self.set_drain("")  # A drain does not outlive its startd.
+                self.told_gates.clear()
+            self.load_gates(daemon)
             self.note("on", daemon)
 
     def stop(self, *daemons: str) -> None:
@@ -212,7 +224,9 @@ class SimulatedHost:
             case Command.DAEMONS_OFF:
                 self.told_off = True
                 self.stop(*self.running)
-            case Command.DAEMON_OFF:
+            case Command.DAEMON_ON if target in self.listed:
+                self.start(target)
+            case Command.DAEMON_OFF | Command.CHILD_OFF:
                 self.stop(target or "")
 
     def execute(self, command: str) -> Outcome:

@@ -1,6 +1,7 @@
 """Ways to look at a pool and a run that several acceptance tests share."""
 
 import json
+import re
 import time
 
 from sandbox import until
@@ -9,7 +10,9 @@ OWN_PORT = "USE_SHARED_PORT = False"
 
 
 def our_files(lab, hosts=None):
-    return {name for host in hosts or lab.hosts for name in lab.drop_ins(host) if "poolkeeper" in name}
+    """But for the gate's standing term, which stays."""
+    names = (name for host in hosts or lab.hosts for name in lab.drop_ins(host))
+    return {name for name in names if "poolkeeper" in name and "-term-" not in name}
 
 
 def assert_upgraded(lab, daemons):
@@ -24,9 +27,11 @@ def running_daemons(lab):
 
 
 def is_closed(lab, host):
-    """By the startd's own word."""
+    """By the startd's own word: its requirements name the gate, and that is shut."""
     address = "$(head -1 $(condor_config_val STARTD_ADDRESS_FILE))"
-    return "Poolkeeper" in lab.on(host, f'condor_status -pool "{address}" -af:r Start DrainReason')
+    ad = lab.on(host, f'condor_status -pool "{address}" -long').partition("\n\n")[0]
+    shut = set(re.findall(r"^PoolkeeperGate(\w*) = \(", ad, re.M))
+    return any(f"PoolkeeperTerm{site} = " in ad or not site for site in shut)
 
 
 def detached(keeper, *arguments):
