@@ -62,7 +62,8 @@ class Gate(Struct, frozen=True):
         values = {gate_name(site): self.expression, stamp_name(site): f'"{self.stamp}"'}
         values[REASON] = quoted(self.reason)
         # A setting with a daemon's name before it wins over the plain one, in whatever file that is.
-        values |= {f"SCHEDD.{name}": value for name, value in self.schedd_settings.items()}
+        for name, value in self.schedd_settings.items():
+            values[name] = values[f"SCHEDD.{name}"] = value
         return "\n".join(f"{name} = {value}" for name, value in values.items())
 
 

@@ -211,7 +211,7 @@ def require_passed(host: Host, trial: Trial, knobs: dict[str, Knob], unread: dic
 
 
 def require_working_gate(host: Host) -> None:
-    """Before the host has the standing term, only a trial can show that no setting of the site's defeats it."""
+    """Before the host has the standing term, only a trial can show that the site's settings let it work."""
     require_gated(host, try_start(host, host.survey(), {}), host.survey())
 
 

@@ -267,11 +267,26 @@ def test_a_lane_that_starts_over_in_a_pause_leaves_no_setting_that_would_evict(n
     run = site.submit("rolling-upgrade wn001")
     until(lambda: site.pool.hosts_that("ran"), 60, "the install")
     site.command("pause", run)
-    site.run("online wn001 --force")
+    site.ledger.amend([host.name], lambda _, marks: marks.release_run(run))
     site.await_status(run, "^paused$")
 
     assert "started-over" in [event.kind for event in site.ledger.events()]
     until(lambda: not host.has_settings, 60, "the setting to go")
+
+
+def test_a_forced_release_waits_for_the_install_to_end(new_site):
+    site = new_site(config='commands.install = "install --restart"')
+    host = site.pool["wn001"]
+    host.seconds["install --restart"] = 5
+    run = site.submit("rolling-upgrade wn001")
+    until(lambda: site.pool.hosts_that("ran"), 60, "the install")
+
+    forced = site.run("online wn001 --force")
+
+    assert "It is being changed" in site.lane(forced.id, "wn001").remarks[0]
+    assert site.settled(run).state == "succeeded" and host.as_found
+    story = [each.what for each in site.pool.log if each.host == host.name]
+    assert story.count("opened") == 1 and story.index("opened") > story.index("restarted")
 
 
 def test_the_plan_points_out_a_hook_for_a_misspelt_workflow(new_site):
