@@ -131,14 +131,14 @@ def needing_reconfig(host: Host, running: dict[str, Daemon], startds: dict[str, 
 
 def has_gate(host: Host, schedd: str) -> bool:
     gate, knob = host.marks.gate(host.config.jobs), stamp_name(host.site)
-    wanted = gate.schedd_settings if gate else {}
-    loaded = host.condor.settings(schedd, [knob, *wanted])
-    if loaded[knob].strip('"') != wanted_stamp(host):
+    closed = [name for name in gate.schedd_settings if name.startswith("START_")] if gate else []
+    loaded = host.condor.settings(schedd, [knob, *closed, *(f"SCHEDD.{name}" for name in closed)])
+    if loaded[knob].strip('"') != wanted_stamp(host) or (gate and not all(loaded.values())):
         return False
-    for name in wanted:
-        if name.startswith("START_") and loaded[name].lower() != "false":
+    for name in closed:
+        if loaded[name].lower() != "false":
             raise Failure(
-                f"the gate has no effect: its schedd has {name} = {loaded[name]}, by a setting of its own"
+                f"the gate has no effect: a setting for its schedd alone makes {name} = {loaded[name]}"
             )
     return True
 

@@ -66,7 +66,7 @@ class Answers(JobAnswers):
         host, daemon = self._daemon_at(address)
         known = {stamp_name(site): f'"{gate.stamp}"' for site, gate in host.gates.get(daemon, {}).items()}
         for gate in host.gates.get(daemon, {}).values():
-            known |= gate.schedd_settings
+            known |= {prefix + name: "False" for name in gate.schedd_settings for prefix in ("", "SCHEDD.")}
         known |= {controller_name(name): "MASTER" for name in host.kept_off}
         known["FULL_HOSTNAME"] = host.name
         return {name: known.get(name, "") for name in names}
