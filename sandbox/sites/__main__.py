@@ -3,7 +3,6 @@
 import sys
 import time
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -14,9 +13,9 @@ from sandbox.lab import HOME
 from sandbox.sites import design
 from sandbox.sites.design import Case
 from sandbox.sites.kinds import KINDS
-from sandbox.sites.matrix import play_in_turn
+from sandbox.sites.matrix import Outcome, play_in_turn
 from sandbox.sites.shapes import SHAPES
-from sandbox.sites.site import POOL_TROUBLE
+from sandbox.sites.threads import side_by_side
 from sandbox.sites.worker import SAFEGUARDS
 
 
@@ -47,20 +46,13 @@ def main(
     for case in cases:
         pools[case.site, case.version].append(case)
 
-    def play(cases: list[Case]) -> None:
-        try:
-            for outcome in play_in_turn(cases, logs, without):
-                line = (
-                    f"{'FAILED' if outcome.faults else 'passed'} {outcome.case.name}, {outcome.seconds:.0f} s"
-                )
-                print("\n    ".join([line, *outcome.faults]), flush=True)
-                if not outcome.faults:
-                    passed.append(outcome.case)
-        except POOL_TROUBLE as error:
-            print(f"FAILED to host the pool {cases[0].site}-{cases[0].version}: {error}", flush=True)
+    def report(outcome: Outcome) -> None:
+        line = f"{'FAILED' if outcome.faults else 'passed'} {outcome.case.name}, {outcome.seconds:.0f} s"
+        print("\n    ".join([line, *outcome.faults]), flush=True)
+        if not outcome.faults:
+            passed.append(outcome.case)
 
-    with ThreadPoolExecutor(at_once) as threads:
-        list(threads.map(play, pools.values()))
+    side_by_side([play_in_turn(its_cases, logs, without) for its_cases in pools.values()], at_once, report)
     print(f"{len(passed)} of {len(cases)} cases passed, in {time.monotonic() - began:.0f} s.")
     print(f"They cover {len(design.pairs_in(passed))} of the {len(design.every_pair())} pairs.")
     if failed := [case.name for case in cases if case not in passed]:

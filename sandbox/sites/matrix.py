@@ -1,7 +1,7 @@
 """Plays cases, one after another on a pool for as long as that passes."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,17 +19,22 @@ class Outcome:
     seconds: float
 
 
-def play_in_turn(cases: Sequence[Case], logs: Path, without: str | None = None) -> Iterator[Outcome]:
+def play_in_turn(cases: Sequence[Case], logs: Path, without: str | None = None) -> Generator[Outcome]:
     """The cases have the same shapes and version. After one that fails, the rest get a fresh pool."""
     waiting = list(cases)
     while waiting:
-        with running_site(waiting[0].shapes, waiting[0].version, without) as site:
-            while waiting:
-                case, began = waiting.pop(0), time.monotonic()
-                faults = play(case, site, logs / case.name)
-                yield Outcome(case, faults, time.monotonic() - began)
-                if faults:
-                    break
+        try:
+            with running_site(waiting[0].shapes, waiting[0].version, without) as site:
+                while waiting:
+                    began = time.monotonic()
+                    faults = play(waiting[0], site, logs / waiting[0].name)
+                    yield Outcome(waiting.pop(0), faults, time.monotonic() - began)
+                    if faults:
+                        break
+        except POOL_TROUBLE as error:
+            if not waiting:
+                raise
+            yield Outcome(waiting.pop(0), [f"the sandbox could not host its pool: {error}"], 0)
 
 
 def play(case: Case, site: Site, logs: Path) -> list[str]:

@@ -3,8 +3,7 @@
 import sys
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -16,17 +15,17 @@ from sandbox.sites.damage import damaged
 from sandbox.sites.damaged_pool import CONFIG, Outcome, damaged_pool
 from sandbox.sites.design import VERSIONS
 from sandbox.sites.site import keep_logs
+from sandbox.sites.threads import side_by_side
 from sandbox.sites.worker import SAFEGUARDS
 
 
 def play_in_turn(
     seeds: deque[int], version: Version, logs: Path, without: str | None = None
-) -> Iterator[tuple[int, Outcome]]:
+) -> Generator[tuple[int, Outcome]]:
     """Takes seeds until none is left, so that pools can share them. A failure costs a fresh pool."""
     while seeds:
         with damaged_pool(version, without) as pool:
-            while seeds:
-                seed = seeds.popleft()
+            while (seed := take(seeds)) is not None:
                 damage = damaged(CONFIG, seed)
                 outcome = pool.try_out(damage.text)
                 if outcome.faults:
@@ -35,6 +34,17 @@ def play_in_turn(
                 yield seed, outcome
                 if outcome.faults:
                     break
+
+
+def take(seeds: deque[int]) -> int | None:
+    try:
+        return seeds.popleft()
+    except IndexError:
+        return None
+
+
+def version_of(seed: int) -> Version:
+    return VERSIONS[seed % len(VERSIONS)]
 
 
 def verdict(outcome: Outcome) -> str:
@@ -54,18 +64,18 @@ def verdict(outcome: Outcome) -> str:
 def main(trials: int, first: int, at_once: int, without: str | None, logs: Path) -> None:
     seeds = {version: deque[int]() for version in VERSIONS}
     for seed in range(first, first + trials):
-        seeds[VERSIONS[seed % len(VERSIONS)]].append(seed)
+        seeds[version_of(seed)].append(seed)
     verdicts, began = Counter[str](), time.monotonic()
 
-    def play(version: Version) -> None:
-        for seed, outcome in play_in_turn(seeds[version], version, logs, without):
-            verdicts.update([verdict(outcome)])
-            damage = damaged(CONFIG, seed)
-            line = f"{verdict(outcome):25}seed {seed} on {version}, {damage.slip}: {damage.line.strip()}"
-            print("\n    ".join([line, *outcome.faults]), flush=True)
+    def report(trial: tuple[int, Outcome]) -> None:
+        seed, outcome = trial
+        verdicts.update([verdict(outcome)])
+        damage = damaged(CONFIG, seed)
+        line = f"{verdict(outcome):25}seed {seed} on {version_of(seed)}, {damage.slip}: {damage.line.strip()}"
+        print("\n    ".join([line, *outcome.faults]), flush=True)
 
-    with ThreadPoolExecutor(at_once) as threads:
-        list(threads.map(play, islice(cycle(VERSIONS), max(at_once, len(VERSIONS)))))
+    versions = islice(cycle(VERSIONS), max(at_once, len(VERSIONS)))
+    side_by_side([play_in_turn(seeds[each], each, logs, without) for each in versions], at_once, report)
     print(f"{verdicts.total()} trials in {time.monotonic() - began:.0f} s: {dict(verdicts)}")
     if "FAILED" in verdicts:
         sys.exit(f"The failures' logs are in {logs}. To repeat one: --trials 1 --first SEED")

@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 from unittest.mock import patch
 
-SAFEGUARDS: dict[str, tuple[str, object]] = {
-    "emptiness": ("poolkeeper.condor.facts.Startd.claimed", []),
+# What stands in for each part of a safeguard.
+SAFEGUARDS: dict[str, dict[str, object]] = {
+    "emptiness": {"poolkeeper.condor.facts.Startd.claimed": []},
+    "soundness": {"poolkeeper.steps.soundness.require_sound_config": lambda *_, **__: None},
 }
 
 
@@ -19,7 +21,8 @@ def program(without: str | None) -> list[str]:
 
 def main() -> None:
     # First, so that modules which import the safeguard by name get its stand-in.
-    patch(*SAFEGUARDS[os.environ["SITES_WITHOUT"]]).start()
+    for target, stand_in in SAFEGUARDS[os.environ["SITES_WITHOUT"]].items():
+        patch(target, stand_in).start()
     patch("poolkeeper.service.PROGRAM", "sandbox.sites.worker").start()
     from poolkeeper import cli
 
