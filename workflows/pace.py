@@ -61,16 +61,17 @@ def terms(
 
 
 def preview(plan: Planner, hosts: list[Machine], rolling: Rolling) -> Iterator[str]:
-    now, jobs = time.time(), plan.jobs_on(hosts)
+    now, jobs = time.time(), [job for job in plan.jobs_on(hosts) if not job.local]
     closings = admission.to_close(
         now, [host.name for host in hosts], admission.outlooks(jobs), set(), rolling
     )
-    if overrun := [job for job in jobs if job.ends is None or job.ends > closings[job.machine].due]:
+    due = {job.id: min(closings[name].due for name in job.machines if name in closings) for job in jobs}
+    if overrun := [job for job in jobs if job.ends is None or job.ends > due[job.id]]:
         yield f"May be late because of {listing(overrun)}."
     # Cores stand idle once nothing fits any more: for about half the shortest limit, or if jobs declare
     # none, for about as long as a job has run.
     declared = [job.limit for job in jobs if job.limit]
-    gap = min(declared) / 2 if declared else max((now - job.started for job in jobs), default=0)
+    gap = min(declared) / 2 if declared else max((job.age(now) for job in jobs), default=0)
     idle = sum(job.cpus for job in jobs) * (gap + rolling.downtime) / 3600
     last = max((closing.due for closing in closings.values()), default=now)
     yield f"Expect about {idle:.1f} idle core-hours. The last execute host is due at {clock(last)}."

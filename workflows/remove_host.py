@@ -3,6 +3,7 @@ from poolkeeper.engine.workflow import Hosts, workflow
 from poolkeeper.errors import Refused
 from poolkeeper.steps.checks import Fit
 from poolkeeper.steps.daemons import Off, On, Saved
+from poolkeeper.steps.dependent import dependent_jobs_first
 from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.eviction import WAIT, Eviction
 from poolkeeper.steps.gate import Closed
@@ -23,8 +24,11 @@ def remove_host(plan: Planner, hosts: Hosts, *, gone: bool = False, eviction: Ev
         raise Refused("That would leave the pool with no central manager.")
     if any(host.access_point for host in hosts):
         plan.note("An access point's idle and held jobs stay in its queue, and will not run.")
-    eviction.forecast(plan, plan.jobs_on(hosts))
+    eviction.forecast(plan, plan.jobs_on(hosts), elsewhere=plan.jobs_from(hosts))
     plan.check(hosts, Fit(ssh=True))
-    emptied = Saved(), Closed(stops_queue=True), Empty(eviction), QueueQuiet(eviction, for_good=True)
+    first = dependent_jobs_first(plan, plan.jobs_from(hosts), eviction, for_long=True)
+    plan.wait_first("Let the jobs that need an open queue end", [h for h in hosts if h.access_point], *first)
+    quiet = QueueQuiet(eviction, for_good=True, gives_back=bool(first))
+    emptied = Saved(), Closed(stops_queue=True), Empty(eviction), quiet
     plan.each("Remove", hosts, *emptied, Off(), SERVICE_STOPPED, Cleared(), Forgotten(), turns=1)
     plan.on_cancel("Turn the daemons on again", hosts, On())

@@ -9,10 +9,12 @@ from poolkeeper.errors import Refused
 from poolkeeper.hosts.machine import Machine, Tiers
 from poolkeeper.steps.checks import CoveredBy, Fit, Healthy, Needs, NeedsNoMore, Unhindered
 from poolkeeper.steps.daemons import Saved
+from poolkeeper.steps.dependent import dependent_jobs_first
 from poolkeeper.steps.emptying import Empty, QueueQuiet
-from poolkeeper.steps.eviction import Eviction
+from poolkeeper.steps.eviction import WAIT, Eviction
 from poolkeeper.steps.flock import flock_covered
 from poolkeeper.steps.gate import Closed, Reopened
+from poolkeeper.steps.vacating import VacatedJobsChecked
 from poolkeeper.workflows.pace import Pace, limits, preview, terms
 
 
@@ -30,7 +32,9 @@ def roll(
     require_commands(plan, commands, hosts)
     picked, cured = ([step(pace.if_)] if pace.if_ else [] for step in (Needs, NeedsNoMore))
     plan.check(hosts, Fit([*commands, "health"]), *picked, *checks)
-    eviction.forecast(plan, plan.jobs_on(hosts))
+    fragile = [job for job in plan.jobs_from(hosts) if not job.survives_restart]
+    eviction.forecast(plan, plan.jobs_on(hosts), elsewhere=fragile)
+    first = dependent_jobs_first(plan, fragile, eviction, for_long=False)
 
     # A host drains, taking jobs that fit. Once it is cleared to go, it shuts and is acted on.
     unhindered, fillers = [Unhindered()] if plan.config.rolling.hold_back else [], pace.allow_preemptable
@@ -41,6 +45,8 @@ def roll(
     ]
     shut = [*unhindered, Closed(), Empty(eviction, preemptable=fillers)]
     finish = [Saved(), *act, Healthy(), *cured, *reopen]
+    if eviction != WAIT or fillers:
+        finish.append(VacatedJobsChecked())
 
     execute, last = in_order(plan, hosts)
     rolling = terms(plan, execute, pace, eviction, clearance=len(drain), time_for_others=len(last))
@@ -48,12 +54,15 @@ def roll(
     if rolling.by is not None:
         plan.note(*preview(plan, execute, rolling))
 
+    quiet = QueueQuiet(eviction, gives_back=bool(first))
     for host in last:
         until_cleared = [*flock_covered(plan), covered(plan), *drain] if host.central else drain
+        if host.access_point:
+            until_cleared = [*first, *until_cleared]
         alone = Rolling(
             limits(plan, hosts, pace.max_out), len(until_cleared), longest_wait=rolling.longest_wait
         )
-        steps = *until_cleared, *shut, *last_moment(plan, host, eviction), *finish
+        steps = *until_cleared, *shut, *last_moment(plan, host, quiet), *finish
         role = "a central manager" if host.central else "an access point" if host.vital else "a worker's host"
         plan.each(f"Take {role}, alone", [host], *steps, rolling=alone)
 
@@ -76,9 +85,9 @@ def covered(plan: Planner) -> CoveredBy:
     return CoveredBy([host.name for host in plan.all_hosts if host.central])
 
 
-def last_moment(plan: Planner, host: Machine, eviction: Eviction) -> Iterator[Step]:
+def last_moment(plan: Planner, host: Machine, quiet: QueueQuiet) -> Iterator[Step]:
     if host.access_point:
         # The queue stops only now, so that its users' jobs went on starting meanwhile.
-        yield from (QueueQuiet(eviction), Closed(stops_queue=True), QueueQuiet(eviction))
+        yield from (quiet, Closed(stops_queue=True), quiet)
     if host.central:
         yield covered(plan)

@@ -4,6 +4,7 @@ from poolkeeper.steps.checks import Fit
 from poolkeeper.steps.emptying import Empty
 from poolkeeper.steps.eviction import Eviction
 from poolkeeper.steps.gate import Closed, Reopened
+from poolkeeper.steps.vacating import VacatedJobsChecked
 from poolkeeper.values import Count
 
 
@@ -21,4 +22,4 @@ def vacate(
     # All close first, so that no job moves to a host whose turn is still to come.
     plan.each("Stop new jobs from starting", hosts, Closed())
     plan.each("Checkpoint and vacate", hosts, Empty(eviction, leaves=True), turns=vacate_at_once)
-    plan.each("Reopen", hosts, Reopened())
+    plan.each("Reopen", hosts, Reopened(), VacatedJobsChecked())

@@ -4,10 +4,12 @@ from poolkeeper.engine.planner import Planner
 from poolkeeper.hosts.machine import Machine, Tiers
 from poolkeeper.steps.collector import AddressesFiled
 from poolkeeper.steps.daemons import Off, On, Saved
+from poolkeeper.steps.dependent import dependent_jobs_first
 from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.eviction import Eviction
 from poolkeeper.steps.flock import flock_covered
 from poolkeeper.steps.gate import Closed
+from poolkeeper.steps.vacating import VacatedJobsChecked
 
 
 def close(plan: Planner, hosts: list[Machine]) -> None:
@@ -18,11 +20,15 @@ def close(plan: Planner, hosts: list[Machine]) -> None:
 
 
 def empty(plan: Planner, hosts: list[Machine], eviction: Eviction, at_once: int) -> None:
-    eviction.forecast(plan, plan.jobs_on(hosts))
-    plan.each("Checkpoint and vacate", with_role(hosts, "STARTD"), Empty(eviction), turns=at_once)
-    plan.each(
-        "Let the access points' own jobs end", with_role(hosts, "SCHEDD"), QueueQuiet(eviction, for_long=True)
-    )
+    eviction.forecast(plan, plan.jobs_on(hosts), elsewhere=plan.jobs_from(hosts))
+    access_points = with_role(hosts, "SCHEDD")
+    first = dependent_jobs_first(plan, plan.jobs_from(hosts), eviction, for_long=True)
+    plan.wait_first("Let the jobs that need an open pool end", access_points, *first)
+    emptied = Empty(eviction, gives_back=bool(first))
+    plan.each("Checkpoint and vacate", with_role(hosts, "STARTD"), emptied, turns=at_once)
+    quiet = QueueQuiet(eviction, for_long=True, gives_back=bool(first))
+    plan.each("Let the access points' own jobs end", access_points, quiet)
+    plan.each("Look for the jobs that were vacated", with_role(hosts, "STARTD"), VacatedJobsChecked())
 
 
 def turn_off(plan: Planner, tiers: Tiers) -> None:

@@ -82,6 +82,9 @@ class Condor:
     def vacate_job(self, job: Job) -> bool:
         return bool(self.query("running.vacate_job", job))
 
+    def is_superuser(self, schedd: str) -> bool:
+        return bool(self.call("running.is_superuser", schedd))
+
     def set_gate(self, startd: str, site: str, gate: Gate | None) -> None:
         self.call("slots.set_gate", startd, site, gate)
 

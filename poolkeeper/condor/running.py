@@ -1,82 +1,125 @@
 """Calls about running jobs. Like `calls`, these run only in children."""
 
+import re
+import time
 from typing import Any
 
 import htcondor2
+from msgspec.structs import replace
 
+from poolkeeper.condor import dependence
 from poolkeeper.condor.calls import (
-    LOCAL_UNIVERSE,
     MACHINE_OF_JOB,
     ON_A_HOST,
     RUNNING,
-    SCHEDULER_UNIVERSE,
     SUSPENDED,
     TRANSFERRING,
     located,
     one_of,
     parsed,
+    settings,
     value,
 )
-from poolkeeper.condor.job import Job
+from poolkeeper.condor.job import EVICTED, Job
+from poolkeeper.condor.vacate_risk import vacate_risks
 from poolkeeper.values import printable
 
 REMOVED, COMPLETED, HELD = 3, 4, 5
+VANILLA_UNIVERSE, JAVA_UNIVERSE, PARALLEL_UNIVERSE = 5, 10, 11
+CLOCKS_AGREE = 2  # ServerTime is in whole seconds, and a query takes a moment.
 
 
 def jobs(
     schedd: str, machines: list[str] | None, limit: str, preemptable: str, vouch: str | None, downtime: float
 ) -> list[Job]:
     queue = htcondor2.Schedd(located(schedd))
-    constraint = ON_A_HOST + " && " + one_of(MACHINE_OF_JOB, machines)
+    constraint = f"{ON_A_HOST} && (JobUniverse == {PARALLEL_UNIVERSE} || {one_of(MACHINE_OF_JOB, machines)})"
     vouched = queue.query(f"{constraint} && {parsed(vouch)}", ["GlobalJobId"]) if vouch else []
     saving = {ad["GlobalJobId"] for ad in vouched}
     projection = ["GlobalJobId", "Owner", "RemoteHost", "JobCurrentStartDate", "RequestCpus", "JobUniverse"]
     projection += ["WhenToTransferOutput", "SuccessCheckpointExitCode", "TransferOutFinished", "Cmd"]
-    return [
+    projection += ["JobLeaseDuration", "NumJobCompletions", "InteractiveJob", "AllRemoteHosts"]
+    asked = time.time()
+    ads = queue.query(constraint, [*projection, *dependence.ATTRIBUTES, limit, preemptable])
+    ahead, dependent = clock_ahead(ads, asked, time.time()), dependence.dependent(queue, ads)
+    found = [
         Job(
             id=ad["GlobalJobId"],
             owner=value(ad, "Owner", ""),
             started=value(ad, "JobCurrentStartDate", 0.0),
-            machine=value(ad, "RemoteHost", "").rpartition("@")[2].lower(),
+            machine=hosts[0],
+            other_machines=tuple(hosts[1:]),
             slot=value(ad, "RemoteHost", ""),
             schedd=schedd,
             cpus=value(ad, "RequestCpus", 1),
             limit=value(ad, limit, 0.0) or None,
             sends_files_on_evict=value(ad, "WhenToTransferOutput", "") == "ON_EXIT_OR_EVICT",
             self_checkpoints="SuccessCheckpointExitCode" in ad,
+            # The shadow sets it, so it too is by the access point's clock.
             checkpointed=value(ad, "TransferOutFinished", 0.0) if "SuccessCheckpointExitCode" in ad else 0,
             saves_state=ad["GlobalJobId"] in saving,
             preemptable=value(ad, preemptable, False),
-            local=ad["JobUniverse"] in (SCHEDULER_UNIVERSE, LOCAL_UNIVERSE),
-            dagman=ad["JobUniverse"] == SCHEDULER_UNIVERSE and value(ad, "Cmd", "").endswith("condor_dagman"),
+            local=dependence.is_local(ad),
+            dagman=dependence.is_dagman(ad),
             has_lease=value(ad, "JobLeaseDuration", 0) >= max(1, downtime),
             completions=value(ad, "NumJobCompletions", 0),
+            ordinary=is_ordinary(ad),
+            dependent=ad["GlobalJobId"] in dependent,
+            clock_ahead=ahead,
         )
-        for ad in queue.query(
-            constraint, [*projection, "JobLeaseDuration", "NumJobCompletions", limit, preemptable]
-        )
+        for ad in ads
+        for hosts in [machines_of(ad)]
+        if machines is None or not set(hosts).isdisjoint(machines)
     ]
+    risks = vacate_risks(schedd, [job.id for job in found if job.survives_vacate], downtime)
+    return [replace(job, vacate_risk=risks.get(job.id, "")) for job in found]
 
 
-def same_job(job: Job) -> str:
-    cluster, proc = map(int, job.id.split("#")[-2].split("."))
-    return f"ClusterId == {cluster} && ProcId == {proc}"
+def is_ordinary(ad: Any) -> bool:
+    """Docker and container jobs are vanilla ones. An interactive job ends with its terminal."""
+    return ad["JobUniverse"] in (VANILLA_UNIVERSE, JAVA_UNIVERSE) and not value(ad, "InteractiveJob", False)
+
+
+def machines_of(ad: Any) -> list[str]:
+    slots = [value(ad, "RemoteHost", "")]
+    if ad["JobUniverse"] == PARALLEL_UNIVERSE:
+        slots += value(ad, "AllRemoteHosts", "").split(",")
+    return list(dict.fromkeys(slot.rpartition("@")[2].lower() for slot in slots if slot)) or [""]
+
+
+def clock_ahead(ads: list[Any], asked: float, answered: float) -> float:
+    """In doubt it is too much, which makes a job look older and dearer to vacate."""
+    told = value(ads[0], "ServerTime", asked) if ads else asked
+    return 0 if asked - CLOCKS_AGREE <= told <= answered + CLOCKS_AGREE else round(told - asked)
 
 
 def vacate_job(job: Job) -> bool:
     """Evict a job at its schedd, which ignores retirement time. False if the schedd denies it."""
-    this_start = f"{same_job(job)} && JobCurrentStartDate == {int(job.started)}"
     try:
-        result = htcondor2.Schedd(located(job.schedd)).act(htcondor2.JobAction.Vacate, this_start)
+        result = htcondor2.Schedd(located(job.schedd)).act(htcondor2.JobAction.Vacate, job.this_start)
     except htcondor2.HTCondorException:
         return False
     return bool(result and result["TotalSuccess"])
 
 
+def is_superuser(schedd: str) -> bool:
+    """Whether the schedd is known to let us act on anyone's jobs."""
+    identity = value(htcondor2.ping(schedd, "WRITE"), "MyRemoteUserName", "")
+    config = settings(schedd, ["QUEUE_SUPER_USERS", "QUEUE_ALL_USERS_TRUSTED", "UID_DOMAIN"])
+    domain = config["UID_DOMAIN"]
+    if identity == f"condor@{domain}" or config["QUEUE_ALL_USERS_TRUSTED"].lower() == "true":
+        return True
+    names = re.findall(r"[^,\s]+", config["QUEUE_SUPER_USERS"])
+    if identity not in {name if "@" in name else f"{name}@{domain}" for name in names}:
+        return False
+    # Being listed is not enough: a schedd denies whoever it has no record of.
+    return bool(htcondor2.Schedd(located(schedd)).queryUserAds(one_of("User", [identity]), ["User"]))
+
+
 def checkpoint_arrived(job: Job) -> bool | None:
     """Whether a vacated job's files reached its access point, or None while its schedd has it running."""
     projection = ["JobStatus", "JobCurrentStartDate", "TransferOutFinished"]
-    for ad in htcondor2.Schedd(located(job.schedd)).query(same_job(job), projection):
+    for ad in htcondor2.Schedd(located(job.schedd)).query(job.constraint, projection):
         if ad["JobStatus"] in (RUNNING, TRANSFERRING) and ad.get("JobCurrentStartDate") == job.started:
             return None
         return value(ad, "TransferOutFinished", 0.0) >= job.started
@@ -115,4 +158,4 @@ def fate(job: Job, ad: Any) -> str:
         return ""
     # With max_retries, a job that ends goes back into the queue by itself.
     requeued = value(ad, "NumJobCompletions", 0) - (status == COMPLETED) > job.completions
-    return "" if requeued else "was evicted"
+    return "" if requeued else EVICTED

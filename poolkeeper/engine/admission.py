@@ -18,9 +18,9 @@ class Outlook(NamedTuple):
 def outlooks(jobs: Iterable[Job]) -> dict[str, Outlook]:
     found: dict[str, Outlook] = {}
     for job in jobs:
-        unlimited, last = found.get(job.machine, Outlook())
-        if not job.preemptable:
-            found[job.machine] = Outlook(unlimited + (job.ends is None), max(last, job.ends or 0))
+        for machine in () if job.preemptable else job.machines:
+            unlimited, last = found.get(machine, Outlook())
+            found[machine] = Outlook(unlimited + (job.ends is None), max(last, job.ends or 0))
     return found
 
 

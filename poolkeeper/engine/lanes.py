@@ -14,6 +14,7 @@ LONGEST_PARK = 301
 def advance(progress: Progress, scene: Scene, permit: Permit) -> str:
     """Returns what the run is doing, or what it waits for."""
     lanes = [lane for lane in progress.lanes.values() if lane.open]
+    break_deadlock(progress, lanes)
     index = min(lane.stage for lane in lanes)
     halted = progress.run.halted
     if not permit.drain:
@@ -71,6 +72,17 @@ def reopen_drained(progress: Progress) -> None:
     progress.release(draining)
     for lane in draining:
         progress.rewind(lane)
+
+
+def break_deadlock(progress: Progress, lanes: list[Lane]) -> None:
+    """Start over with every host open, if all that the run waits for is waiting for those hosts."""
+    index = min(lane.stage for lane in lanes)
+    foremost = [lane for lane in lanes if lane.stage == index]
+    if not all(lane.deadlocked and not lane.disturbed for lane in foremost) or progress.busy:
+        return
+    text = f"Reopened its hosts, since it was waiting only for {foremost[0].why}, which may need them."
+    progress.record("started-over", text, hosts=[lane.host for lane in foremost])
+    reopen_drained(progress)
 
 
 def grant_turns(progress: Progress, lanes: list[Lane]) -> None:

@@ -5,7 +5,7 @@ import time
 from poolkeeper.engine import admission, lanes
 from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.progress import Progress
-from poolkeeper.engine.records import HOOKED, POOL, Lane
+from poolkeeper.engine.records import HOOKED, POOL, SILENT, Lane
 from poolkeeper.engine.scene import Scene
 from poolkeeper.engine.timing import Permit
 from poolkeeper.hosts.selection import folded
@@ -38,7 +38,9 @@ def advance(progress: Progress, scene: Scene, permit: Permit) -> None:
 
 
 def reason_to_stop(progress: Progress, scene: Scene) -> str:
-    if not (failed := progress.in_state("failed")):
+    failed = progress.in_state("failed")
+    silent = [lane for lane in progress.in_state("absent") if lane.notes.get(SILENT)]
+    if not (failed or silent):
         return ""
     plan, names = progress.plan, folded(sorted(lane.host for lane in failed))
     unfinished = [lane for lane in progress.lanes.values() if lane.open]
@@ -55,8 +57,12 @@ def reason_to_stop(progress: Progress, scene: Scene) -> str:
         for lane in failed
     ):
         return f"it failed on the first host, {names}"
-    if plan.max_failed is not None and len(ordinary) > plan.max_failed:
-        return f"{names} failed, which is more than --max-failed {plan.max_failed}"
+    if plan.max_failed is not None and len(ordinary) + len(silent) > plan.max_failed:
+        if silent and plan.stages[current].vital and all(lane.stage == current for lane in silent):
+            return ""
+        lost = [f"{names} failed"] if failed else []
+        lost += [f"{folded(sorted(lane.host for lane in silent))} did not answer"] if silent else []
+        return f"{' and '.join(lost)}, which is more than --max-failed {plan.max_failed}"
     if not any(progress.stage_of(lane).rolling for lane in failed):
         return ""
     if not lanes.proved(progress) and any(lane.disturbed for lane in failed):
@@ -174,6 +180,7 @@ def obey(progress: Progress) -> None:
     for order in run.orders:
         if order.verb == "retry":
             for lane in progress.in_state("failed", "absent"):
+                lane.notes.pop(SILENT, None)
                 progress.rewind(lane)
             if run.ended:
                 # The site's commands for afterwards have run, so those for beforehand run again.

@@ -56,14 +56,18 @@ class Planner:
                 self.note(str(refusal))
         return list(found.values())
 
-    def jobs_on(self, hosts: Iterable[Machine]) -> list[Job]:
+    def jobs_on(self, hosts: Sequence[Machine]) -> list[Job]:
         """The jobs that run on these hosts now, those on access points included."""
         names = {host.name for host in hosts}
+        own = {job.id for job in self.jobs_from(hosts) if job.local}
         return [
-            job
-            for job in self._jobs
-            if (job.access_point.rpartition("@")[2] if job.local else job.machine) in names
+            job for job in self._jobs if (job.id in own if job.local else names.intersection(job.machines))
         ]
+
+    def jobs_from(self, hosts: Iterable[Machine]) -> list[Job]:
+        """The running jobs of these hosts' queues, wherever they run."""
+        names = {host.name for host in hosts}
+        return [job for job in self._jobs if job.access_point.rpartition("@")[2] in names]
 
     @cached_property
     def _jobs(self) -> list[Job]:
@@ -76,6 +80,14 @@ class Planner:
         self.written.vital += [host.name for host in hosts if host.vital]
         if missing := [host.name for host in hosts if host.name in self.inventory.missing]:
             self.note(f"Not in the collector: {folded(missing)}. Any that does not answer is left not done.")
+
+    def wait_first(self, title: str, hosts: Iterable[Machine], *steps: Step) -> None:
+        """A stage that touches nothing, put straight after the checks: ahead of the site's hooks too."""
+        stages, count = self.written.stages, len(self.written.stages)
+        self.each(title, hosts, *steps)
+        if len(stages) > count:
+            stages.insert(self.checks, stages.pop())
+            self.checks += 1
 
     def each(self, title: str, hosts: Iterable[Machine], *steps: Step, **options: Any) -> None:
         """The hosts go through the steps side by side, once every host is through the stages before."""

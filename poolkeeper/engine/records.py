@@ -11,6 +11,9 @@ POOL = "(pool)"
 HOOKED = "hooked"
 """The note of a lane that is owed the site's commands for afterwards."""
 
+SILENT = "silent"
+"""The note of an absent lane whose host is not known to be dead."""
+
 RunState = Literal["queued", "awaiting-approval", "running", "paused", "succeeded", "failed", "cancelled"]
 LaneState = Literal["pending", "active", "waiting", "done", "failed", "skipped", "absent"]
 Phase = Literal["work", "undo", "after"]
@@ -99,6 +102,7 @@ class Lane(Struct, omit_defaults=True):
     broken_at: int | None = None  # The stage in which it was left half done.
     notes: dict[str, Any] = {}
     remarks: list[str] = []
+    deadlocked: bool = False  # Its wait may not end while the run keeps its hosts closed.
 
     @property
     def open(self) -> bool:
@@ -121,6 +125,7 @@ class Lane(Struct, omit_defaults=True):
         """To a step, or with no stage to the end."""
         self.state, self.step, self.since = "pending", step, now if stage is None else 0
         self.why = self.turn = ""
+        self.deadlocked = False
         self.due = self.applied = self.faulting_since = self.faults = 0
         if step == 0:
             self.placed = self.cleared = self.acting = False

@@ -213,6 +213,7 @@ class Attempt:
         lane.faults = lane.faulting_since = 0
         if patience is not None and now - lane.since > patience:
             return self.fail(host, f"gave up after {span(patience)} of waiting for {waiting.why}", now)
+        lane.deadlocked = waiting.deadlocked
         lane.turn = (lane.turn or "wanted") if waiting.turn else ""
         waited = now - max(lane.since, lane.applied if waiting.turn else 0)
         due = poll_time(now, waited / EAGERNESS if self.step.eager else waited, LONGEST_POLL)

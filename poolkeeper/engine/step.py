@@ -28,12 +28,14 @@ class Waiting(Struct):
     """`why` completes "waiting for". With `turn`, the host wants or keeps one of its stage's turns.
 
     A `watched` wait is woken when the host's jobs change, so it is polled rarely: at `until` at the latest.
+    A `deadlocked` one may not end while the run's hosts are closed. A run that has no other starts over.
     """
 
     why: str
     until: float | None = None
     turn: bool = False
     watched: bool = False
+    deadlocked: bool = False
 
 
 class Leave(Struct):

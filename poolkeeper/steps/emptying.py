@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import msgspec
 
@@ -10,9 +10,12 @@ from poolkeeper.condor.facts import Startd
 from poolkeeper.condor.job import Job
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
-from poolkeeper.errors import Failure, Fault, Unreachable
+from poolkeeper.errors import Failure, Fault
+from poolkeeper.steps.dependent import noting_deadlock
 from poolkeeper.steps.eviction import Eviction, ending, listing
 from poolkeeper.steps.gate import closed_startds, require_hold
+from poolkeeper.steps.vacating import report_lost_jobs, vacate_at_schedd
+from poolkeeper.steps.waits import age, start_of
 from poolkeeper.values import counted
 
 CHECKPOINT_NEWS = 30  # How long a schedd gets to hear that a job has left its host.
@@ -32,22 +35,12 @@ def prompt_schedds(host: Host) -> None:
             host.condor.reschedule(schedd)
 
 
-def age(host: Host, times: dict[str, Any], name: str) -> float:
-    """Seconds of waiting since `name` was first noted. `waited` starts again with each step."""
-    waited = host.waited
-    times[name] = min(waited, times.get(name, waited))
-    return float(waited - times[name])
-
-
-def start_of(job: Job) -> str:
-    return f"{job.id} {job.started:.0f}"
-
-
 class Empty(Step, frozen=True):
     """No job runs on the host.
 
     `only_from` narrows that to one access point's jobs. With `leaves`, the jobs that may not be evicted are
-    named and left. With `for_now`, whatever can be cleared at the last moment may stay.
+    named and left. With `for_now`, whatever can be cleared at the last moment may stay. With `gives_back`,
+    the run reopens its hosts rather than wait for a job that needs them.
     """
 
     eviction: Eviction
@@ -55,6 +48,7 @@ class Empty(Step, frozen=True):
     leaves: bool = False
     for_now: bool = False
     preemptable: bool = False
+    gives_back: bool = False
     settles_in: ClassVar[float] = 0.5
 
     def patience(self, host: Host) -> None:
@@ -72,8 +66,10 @@ class Empty(Step, frozen=True):
             )
         if leaving := [job for job in jobs if sent.get(start_of(job))]:
             return Waiting(f"the vacating of {listing(leaving)}", turn=True)
-        if unheard := self.checkpoints_unheard(host):
+        if unheard := self.unheard_of(host):
             return Waiting(f"the checkpoint of {listing(unheard)}", turn=True)
+        if "to prompt" in host.notes:
+            report_lost_jobs(host)
         prompt_schedds(host)
         if jobs and self.leaves and self.eviction.evict_after is None:
             if not self.only_from:
@@ -81,7 +77,8 @@ class Empty(Step, frozen=True):
                     host.remark(f"Left job {job.label} running, as --jobs {self.eviction.jobs} asks.")
             return Done()
         if jobs:
-            return Waiting(listing(jobs) + ending(jobs), self.next_chance(host, jobs, now), watched=True)
+            waiting = Waiting(listing(jobs) + ending(jobs), self.next_chance(host, jobs, now), watched=True)
+            return noting_deadlock(host, jobs, waiting) if self.gives_back else waiting
         if self.leaves or self.for_now or not any(startd.claimed for startd in startds.values()):
             return Done()
         return Needed("its last claim to be released")
@@ -96,18 +93,19 @@ class Empty(Step, frozen=True):
         if not jobs:
             return
         expected = host.notes.setdefault("checkpoints", {})
-        expected |= {start_of(job): msgspec.to_builtins(job) for job in jobs if job.sends_files_on_evict}
+        expected |= {start_of(job): msgspec.to_builtins(job) for job in jobs if job.schedd}
         host.save_notes()
         by_job = {slot.job: (address, slot) for address, slot in slots.values()}
         for job in jobs:
             address, slot = by_job[job.id]
             # Asked of the startd, a slot with retirement time would only retire, and evict at a bad moment.
-            if not (job.schedd and host.condor.vacate_job(job)):
+            if not (job.schedd and vacate_at_schedd(host, job, insist=slot.retirement > 0)):
                 if slot.retirement > 0:
                     host.remark(
                         f"Job {job.label} is waited for: it has retirement time, and its schedd denies us."
                     )
-                    host.notes.setdefault("vacate sent", {})[start_of(job)] = 0
+                    host.notes.get("vacate sent", {}).pop(start_of(job), None)
+                    host.notes.setdefault("vacate denied", {})[start_of(job)] = time.time()
                     expected.pop(start_of(job), None)
                     continue
                 host.condor.vacate_slot(address, slot.name)
@@ -118,7 +116,7 @@ class Empty(Step, frozen=True):
     def jobs(self, host: Host, startds: dict[str, Startd]) -> list[Job]:
         return [
             job
-            for job in host.jobs(startds)
+            for job in dict.fromkeys(host.jobs(startds))  # A parallel job may have several slots.
             if self.only_from in (None, job.access_point) and not (self.for_now and self.is_filler(host, job))
         ]
 
@@ -126,14 +124,14 @@ class Empty(Step, frozen=True):
         return job.preemptable and (self.preemptable or any(hold.preemptable for hold in host.marks.holds))
 
     def to_vacate(self, host: Host, jobs: list[Job]) -> list[Job]:
-        now, sent = time.time(), host.notes.get("vacate sent", {})
+        now, tried = time.time(), host.notes.get("vacate denied", {}) | host.notes.get("vacate sent", {})
         deadline = self.eviction.deadline(closed_at(host))
         overdue, due = deadline is not None and now >= deadline, now >= host.lane.due_by
         return [
             job
             for job in jobs
             if overdue or self.is_filler(host, job) or (due and self.eviction.allows(job, now))
-            if start_of(job) not in sent or 0 < sent[start_of(job)] < now - VACATE_AGAIN
+            if tried.get(start_of(job), 0) < now - VACATE_AGAIN
         ]
 
     def next_chance(self, host: Host, jobs: list[Job], now: float) -> float | None:
@@ -143,8 +141,8 @@ class Empty(Step, frozen=True):
             times.append(now + max(1, self.eviction.max_loss / 4))
         return min((each for each in times if each and each > now), default=None)
 
-    def checkpoints_unheard(self, host: Host) -> list[Job]:
-        """An empty host does not prove that a checkpoint was saved. Only the job's schedd can tell."""
+    def unheard_of(self, host: Host) -> list[Job]:
+        """An empty host proves neither that a vacated job saved its work nor that it will run again."""
         expected, unheard = host.notes.get("checkpoints", {}), []
         for start, stored in list(expected.items()):
             job = msgspec.convert(stored, Job)
@@ -152,11 +150,13 @@ class Empty(Step, frozen=True):
                 arrived = host.condor.checkpoint_arrived(job)
             except Fault:
                 arrived = None
-            if not arrived and age(host, stored, "left") < (CHECKPOINT_NEWS if arrived is None else 2):
+            in_doubt = arrived is None or (job.sends_files_on_evict and not arrived)
+            if in_doubt and age(host, stored, "left") < (CHECKPOINT_NEWS if arrived is None else 2):
                 unheard.append(job)
                 continue
-            if not arrived:
+            if job.sends_files_on_evict and not arrived:
                 host.remark(f"The checkpoint of job {job.label} did not arrive.")
+            host.notes.setdefault("vacated", {})[start] = stored
             del expected[start]
         return unheard
 
@@ -165,12 +165,13 @@ class QueueQuiet(Step, frozen=True):
     """Every job of the access point would survive its restart.
 
     With `for_long` it may stay off for longer than jobs' leases, so it waits for all that it has elsewhere.
-    With `for_good` it waits for every running job.
+    With `for_good` it waits for every running job. `gives_back` is as for `Empty`.
     """
 
     eviction: Eviction
     for_long: bool = False
     for_good: bool = False
+    gives_back: bool = False
 
     def patience(self, host: Host) -> None:
         return None
@@ -179,23 +180,26 @@ class QueueQuiet(Step, frozen=True):
         require_hold(host)
         now, deadline = time.time(), self.eviction.deadline(closed_at(host))
         jobs = [job for schedd in host.running("SCHEDD").values() for job in host.condor.jobs(schedd.address)]
-        at_risk = [job for job in jobs if not job.dagman and (job.local or not job.has_lease)]
-        if self.for_good:
-            at_risk = [job for job in jobs if not job.dagman]
-        elif self.for_long:
-            live = {
-                name for name in {job.machine for job in jobs if not job.local} if may_have_jobs(host, name)
-            }
-            at_risk = [job for job in jobs if (not job.dagman if job.local else job.machine in live)]
+        at_risk = self.at_risk(host, jobs)
         if self.eviction.jobs == "evict" or (deadline is not None and now >= deadline):
             for job in at_risk:
                 host.remark(f"Job {job.label} was not waited for.")
         elif at_risk:
             host.notes["last stirred"] = host.waited
-            return Waiting(listing(at_risk) + ending(at_risk), deadline)
+            waiting = Waiting(listing(at_risk) + ending(at_risk), deadline)
+            return noting_deadlock(host, at_risk, waiting) if self.gives_back else waiting
         elif host.by_ssh and any(job.dagman for job in jobs):
             return self.dags_at_rest(host, now)
         return Done()
+
+    def at_risk(self, host: Host, jobs: list[Job]) -> list[Job]:
+        if self.for_good:
+            return [job for job in jobs if not job.dagman]
+        if not self.for_long:
+            return [job for job in jobs if not job.survives_restart]
+        machines = {name for job in jobs if not job.local for name in job.machines}
+        live = {name for name in machines if may_have_jobs(host, name)}
+        return [job for job in jobs if (not job.dagman if job.local else live.intersection(job.machines))]
 
     def dags_at_rest(self, host: Host, now: float) -> Verdict:
         """A script would be killed and run again, and DAGMan starts the next soon after a job ends."""
@@ -208,19 +212,19 @@ class QueueQuiet(Step, frozen=True):
 
 
 def may_have_jobs(access_point: Host, name: str) -> bool:
-    """A schedd goes on listing jobs that have left a host which the run emptied, or which is dead."""
+    """A schedd goes on listing jobs that have left a host which the run emptied, or whose startd is gone.
+
+    A silent host may be running them still. If it is dead, the schedd drops them when their leases end.
+    """
     lane = access_point.peers().get(name)
     if lane is None:
         return True
     if lane.open and lane.held and lane.stage >= access_point.lane.stage:
         return False
-    silent_since = access_point.notes.setdefault("silent since", {})
     try:
-        startds = access_point.peer(access_point.pool.ledger.machines([name])[name]).running("STARTD")
-    except Unreachable:
-        return age(access_point, silent_since, name) < access_point.config.timeouts.unreachable
-    silent_since.pop(name, None)
-    return bool(startds)
+        return bool(access_point.peer(access_point.pool.ledger.machines([name])[name]).running("STARTD"))
+    except Fault:
+        return True
 
 
 class Drained(Step, frozen=True):

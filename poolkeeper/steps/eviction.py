@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from poolkeeper.condor.job import Job
 from poolkeeper.engine.planner import Planner
+from poolkeeper.steps.vacating import beyond_reach
 from poolkeeper.values import Duration, clock, counted, some
 
 
@@ -26,24 +27,44 @@ class Eviction(Struct, frozen=True):
     max_loss: Duration = Duration(600)
 
     def allows(self, job: Job, now: float) -> bool:
-        cheap = job.checkpoints and not job.local and job.at_stake(now) < self.max_loss
+        cheap = job.survives_vacate and job.at_stake(now) < self.max_loss
         return self.jobs == "evict" or (self.jobs == "checkpoint" and cheap)
 
     def deadline(self, closed: float) -> float | None:
         return None if self.evict_after is None else closed + self.evict_after
 
-    def forecast(self, plan: Planner, jobs: list[Job], otherwise: str = "Waits for") -> None:
-        """Tell the plan what this would cost, and how long its hosts may take to empty."""
+    def forecast(
+        self, plan: Planner, jobs: list[Job], otherwise: str = "Waits for", elsewhere: Sequence[Job] = ()
+    ) -> None:
+        """Tell the plan what this would cost, and how long its hosts may take to empty.
+
+        `elsewhere` are jobs that the run would cost though their hosts are not in it, so it vacates none.
+        """
         now, jobs = time.time(), [job for job in jobs if not job.dagman]
-        plan.note(*self.costs(jobs, now, otherwise))
-        waits = (
-            job.limit or now - job.started for job in jobs if not (job.preemptable or self.allows(job, now))
-        )
+        elsewhere = [job for job in elsewhere if not job.dagman]
+        allowed = [job for job in jobs if self.allows(job, now)]
+        denied = beyond_reach(plan.pool, [job for job in allowed if not job.local])
+        vacated = {job.id: job for job in [*allowed, *(elsewhere if self.jobs == "evict" else ())]}
+        for job in denied:
+            del vacated[job.id]
+        spared = list({job.id: job for job in [*jobs, *elsewhere] if job.id not in vacated}.values())
+        plan.note(*self.costs(list(vacated.values()), spared, now, otherwise), *self.reasons(spared, denied))
+        waits = (job.limit or job.age(now) for job in spared if not job.preemptable)
         plan.written.lead = min(max(waits, default=0.0), float(self.evict_after or math.inf))
 
-    def costs(self, jobs: list[Job], now: float, otherwise: str) -> Iterator[str]:
-        vacated = [job for job in jobs if self.allows(job, now)]
-        spared = [job for job in jobs if not self.allows(job, now)]
+    def reasons(self, spared: list[Job], denied: list[Job]) -> Iterator[str]:
+        """Why jobs that one would expect to be vacated are not."""
+        if denied:
+            yield (
+                f"Cannot vacate {listing(denied)}: only the schedd can cut retirement time short. "
+                "Give poolkeeper a condor@ identity, or ssh to the access point."
+            )
+        if self.jobs == "checkpoint":
+            for risk in sorted({job.vacate_risk for job in spared} - {""}):
+                at_risk = [job for job in spared if job.vacate_risk == risk]
+                yield f"Does not vacate {listing(at_risk)}: {risk}."
+
+    def costs(self, vacated: list[Job], spared: list[Job], now: float, otherwise: str) -> Iterator[str]:
         if vacated:
             yield f"Vacates {listing(vacated)}. Work that could be lost: {work_at_stake(vacated, now)}."
         if spared:
@@ -51,7 +72,7 @@ class Eviction(Struct, frozen=True):
             yield f"{otherwise} {listing(spared)}{ending(spared)}. Work at stake: {at_stake}."
             if self.evict_after is not None:
                 yield f"Whatever still runs after {self.evict_after} is evicted."
-        if not jobs:
+        if not (vacated or spared):
             yield "No job runs on these hosts, as far as the access points know."
 
 

@@ -22,6 +22,9 @@ class JobAnswers(Call):
             self._vacate(self.pool.hosts[job.machine], job)
         return allowed
 
+    def is_superuser(self, schedd: str) -> bool:
+        return not self._is_denied_by(self._daemon_at(schedd)[0])
+
     def vacate_slot(self, address: str, slot: str) -> None:
         host, _ = self._daemon_at(address)
         if self._is_denied_by(host):
