@@ -14,6 +14,7 @@ from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Failure, Unreachable
 from poolkeeper.fence import Late, start_by
 from poolkeeper.hosts.dialogue import converse
+from poolkeeper.hosts.line import Line
 from poolkeeper.hosts.machine import Machine
 from poolkeeper.values import printable
 
@@ -22,6 +23,12 @@ REPLY = "poolkeeper:"  # What comes before this is the noise of login scripts.
 LATE = "poolkeeper:late"
 SSH_FAILED = 255
 LASTING = re.compile("Permission denied|Host key verification failed|Bad configuration|Bad owner")
+# An sshd with too many logins under way (MaxStartups) hangs up on the next, before it says anything.
+HUNG_UP = re.compile(r"exchange_identification|Connection (closed|reset) by")
+# When it is the host behind a bastion that is dead, ssh says that the connection was closed, and this too.
+DEAD = re.compile("forwarding failed|open failed|No route|refused|unreachable|Could not resolve|timed out")
+SLOW = "timed out during banner exchange"
+PAUSES = 0, 0.1, 0.2, 0.4, 0.8, 1.6  # Before each try.
 
 
 class Ssh:
@@ -32,14 +39,15 @@ class Ssh:
         self._places = threading.Semaphore(config.current().parallel)
         self._sockets: TemporaryDirectory[str] | None = None
         self._making = threading.Lock()
+        self._line = Line()
+        self._proxied: dict[tuple[str, ...], bool] = {}
+        self._last_hang_up = -math.inf
 
     def script(self, machine: Machine | None, body: str) -> str:
-        """The body is sent once the host has answered, so that its own clock can tell if that comes late."""
-        opening, deadline = whole(f"{FUNCTIONS}\necho {REPLY}"), self._config.current().timeouts.ssh
+        deadline = self._config.current().timeouts.ssh
         try:
             with self._places:
-                command = self._ssh(machine) if machine else ["sh", "-s"]
-                done = converse(command, opening, f"{REPLY}\n", lambda: whole(unless_late(body)), deadline)
+                done = self._run(self._ssh(machine) if machine else ["sh", "-s"], body, deadline)
         except subprocess.TimeoutExpired:
             raise Unreachable(f"ssh: no answer in {deadline}") from None
         except FileNotFoundError:
@@ -56,6 +64,53 @@ class Ssh:
         if dropped and not LASTING.search(complaint):
             raise Unreachable(f"ssh: {complaint.removeprefix('ssh: ')}")
         raise Failure(f"over ssh: {complaint}")
+
+    def _run(self, command: list[str], body: str, timeout: float) -> subprocess.CompletedProcess[str]:
+        """The body is sent once the host has answered, so that its own clock can tell if that comes late.
+
+        A crowded sshd, such as a bastion's, is tried again. Nothing has run yet when it turns a login away.
+        """
+        opening, ends = whole(f"{FUNCTIONS}\necho {REPLY}"), time.monotonic() + timeout
+
+        def rest() -> str:
+            answered()
+            return whole(unless_late(body))
+
+        def must_wait() -> bool:
+            return pause > 0 or self._goes_by_proxy(command)
+
+        for pause in PAUSES:
+            time.sleep(pause)
+            with self._line.login(must_wait, until=ends) as answered:
+                began = time.monotonic()
+                done = converse(command, opening, f"{REPLY}\n", rest, ends - began)
+                if not self._was_crowded_out(done, since=began):
+                    break
+        return done
+
+    def _goes_by_proxy(self, command: list[str]) -> bool:
+        """Only ssh can tell what the site's ssh config says of a host."""
+        if (key := tuple(command)) not in self._proxied and command[0] == "ssh":
+            timeout = self._config.current().timeouts.ssh
+            shown = subprocess.run(
+                ["ssh", "-G", *command[1:]],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=timeout,
+                check=False,
+            )
+            self._proxied[key] = bool(re.search(rb"^proxy(jump|command) ", shown.stdout, re.MULTILINE))
+        return self._proxied.get(key, False)
+
+    def _was_crowded_out(self, done: subprocess.CompletedProcess[str], since: float) -> bool:
+        if done.returncode != SSH_FAILED or REPLY in done.stdout or LASTING.search(done.stderr):
+            return False
+        if HUNG_UP.search(done.stderr) and not DEAD.search(done.stderr):
+            self._last_hang_up = time.monotonic()
+            return True
+        # A dead host times out too, so this counts only while other logins show the strain.
+        others_are_slow = self._line.slowest > self._config.current().timeouts.call / 2
+        return SLOW in done.stderr and (others_are_slow or self._last_hang_up > since)
 
     def _socket_folder(self) -> str:
         """Made again if a cleaner of /tmp has taken it. Any other place may be too long for a socket."""

@@ -77,6 +77,19 @@ def test_a_login_that_hangs_is_given_up(shell_with, tmp_path):
         shell_with("exec sleep 60").script(Machine("wn001"), "true")
 
 
+def test_a_login_that_is_hung_up_on_is_tried_again_unless_dead_or_begun(shell_with, tmp_path):
+    def tries(client):
+        (tmp_path / "tries").write_text("")
+        with pytest.raises(Fault, match="Connection closed"):
+            shell_with(f"echo >>{tmp_path}/tries; {client}; exit 255").script(Machine("wn001"), "true")
+        return len((tmp_path / "tries").read_text())
+
+    closed = "echo Connection closed by UNKNOWN port 65535 >&2"
+    assert tries(closed) == 6
+    assert tries(f"echo stdio forwarding failed >&2; {closed}") == 1
+    assert tries(f"echo poolkeeper:; {closed}") == 1
+
+
 def test_a_call_to_the_bindings_that_is_past_its_time_is_dropped():
     children = Children({"CONDOR_CONFIG": "ONLY_ENV"})
     with fenced(lambda: time.monotonic() - START_WITHIN), pytest.raises(Late):
