@@ -12,19 +12,23 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import Any
 
 from poolkeeper.errors import Failure, Trouble, Unreachable
 from poolkeeper.fence import Late, start_by
 
 MOST_AT_ONCE = 128
 START_UP = 30
+MOST_CALLS = 2000  # The bindings lose about 2 KB in each `exchange`, so a child makes way for a new one.
 
 
-class Child(NamedTuple):
+@dataclass(eq=False)
+class Child:
     connection: Connection
     peers: set[str]
+    calls: int = 0
 
 
 class Children:
@@ -47,8 +51,12 @@ class Children:
                 result = child.connection.recv()
             except EOFError, OSError:
                 raise Unreachable(f"no answer in {deadline:g} s") from None
-            with self._choosing:
-                self._idle.append(child)
+            child.calls += 1
+            if child.calls < MOST_CALLS:
+                with self._choosing:
+                    self._idle.append(child)
+            else:
+                child.connection.close()
         if isinstance(result, Exception):
             raise result
         return result
