@@ -2,9 +2,12 @@
 
 import os
 import re
+import socket
 import stat
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,7 @@ from htcondor2 import AdType
 from htcondor2.htcondor2_impl import _send_generic_payload_command
 
 from poolkeeper.condor.facts import PLUMBING, Ad, Command, Daemon
+from poolkeeper.condor.job import Job
 from poolkeeper.errors import Denied, Fault, Refused, Unreachable
 
 QUERY_READY = 60044
@@ -24,12 +28,15 @@ ON_A_HOST = f"member(JobStatus, {{{RUNNING}, {TRANSFERRING}, {SUSPENDED}}}) && J
 MACHINE_OF_JOB = "splitSlotName(splitSlotName(RemoteHost)[1])[1]"  # A slot may be slot1@startd@host.
 ROLES = ("STARTD", "SCHEDD", "COLLECTOR", "NEGOTIATOR")
 FREE_STATES = ("Unclaimed", "Owner", "Drained", "Backfill")
+CLIENT_METHODS = "SEC_CLIENT_AUTHENTICATION_METHODS"
+STRANGER = re.compile(r"^(unauthenticated|anonymous|CONDOR_ANONYMOUS_USER)\b|@unmapped", re.IGNORECASE)
 
 
 def call(name: str, arguments: Sequence[Any]) -> Any:
     """`name` is a function of this module, or module.function for another in this package."""
     module, _, name = name.rpartition(".")
     function = getattr(import_module(f"{__package__}.{module or 'calls'}"), name)
+    offer_methods_for(arguments[0] if arguments else None)
     try:
         return function(*arguments)
     except htcondor2.HTCondorException:
@@ -39,6 +46,66 @@ def call(name: str, arguments: Sequence[Any]) -> Any:
     except htcondor2.HTCondorException as error:
         kind = Unreachable if "connect" in str(error) else Fault
         raise kind(str(error).strip().rstrip(".")) from None
+
+
+def offer_methods_for(target: object) -> None:
+    """Use a token before FS, where the daemon takes it for an administrator's.
+
+    A daemon on this machine would choose FS, by which the worker is only its Unix account. The daemon's
+    order of methods wins, so FS must not be offered at all.
+    """
+    methods = configured_methods()
+    address = target.schedd if isinstance(target, Job) else target
+    if "FS" in methods and "TOKEN" in methods and isinstance(address, str) and is_local(address):
+        htcondor2.param[CLIENT_METHODS] = "TOKEN"
+        for _ in range(2):  # The first try after a restart fails on the cached session.
+            with suppress(htcondor2.HTCondorException):
+                reply = htcondor2.ping(address, "ADMINISTRATOR")
+                if "TOKEN" in value(reply, "AuthMethods", "") and identity_in(reply):
+                    return
+    htcondor2.param[CLIENT_METHODS] = ",".join(methods)
+
+
+@cache
+def configured_methods() -> list[str]:
+    text = htcondor2.param.get(CLIENT_METHODS) or htcondor2.param.get("SEC_DEFAULT_AUTHENTICATION_METHODS")
+    return [re.sub(r"^(ID)?TOKENS?$", "TOKEN", word) for word in re.findall(r"\w+", (text or "").upper())]
+
+
+def is_local(address: str) -> bool:
+    if found := re.match(r"<\[?([\da-fA-F.:]+)\]?:\d+", address):
+        with (
+            suppress(OSError),
+            socket.socket(socket.AF_INET6 if ":" in found[1] else socket.AF_INET) as probe,
+        ):
+            probe.bind((found[1], 0))
+            return True
+    return False
+
+
+def require_access(address: str, level: str) -> Any:
+    """A daemon's answer to a ping. A command that it denies would return as usual."""
+    for _ in range(2):  # The first try after a restart fails on the cached session.
+        try:
+            return htcondor2.ping(address, level)
+        except htcondor2.HTCondorException:
+            # A stale address and a denial read the same, but a stale address cannot be read either.
+            identity = identity_in(htcondor2.ping(address, "READ"))
+    if not identity:  # Most pools ask no name of a reader.
+        with suppress(htcondor2.HTCondorException):
+            identity = identity_in(htcondor2.ping(address, "WRITE"))
+    if identity:
+        raise Denied(f"{identity} lacks {level} access. Add it to ALLOW_{level}")
+    raise Denied(
+        f"this worker lacks {level} access. "
+        f"Give it a token, from condor_token_create, for an identity in ALLOW_{level}"
+    )
+
+
+def identity_in(ping: Any) -> str:
+    """Empty for the names that strangers get. Whoever allowed one of those would allow anyone."""
+    name = value(ping, "MyRemoteUserName", "")
+    return "" if STRANGER.search(name) else name
 
 
 def value[T](ad: Any, name: str, default: T) -> T:
@@ -129,6 +196,19 @@ def ads(collectors: list[str], daemon: str, machines: list[str] | None) -> list[
     ]
 
 
+def youngest_collector(collectors: list[str]) -> tuple[str, int, int] | None:
+    """Its address, when it started, and the time now, by the pool's clock. It has no DaemonStartTime."""
+    projection = ["MyAddress", "MonitorSelfTime", "MonitorSelfAge", "StatsLastUpdateTime"]
+    if not (found := query(collectors, AdType.Collector, "true", projection)):
+        return None
+    started, address = max(
+        (value(ad, "MonitorSelfTime", 0) - value(ad, "MonitorSelfAge", 0), value(ad, "MyAddress", ""))
+        for ad in found
+    )
+    # The one that answers brings its own statistics up to date first.
+    return address, started, max(value(ad, "StatsLastUpdateTime", 0) for ad in found) or int(time.time())
+
+
 def matching(collectors: list[str], constraint: str) -> set[str]:
     wanted = parsed(constraint)
     found = (
@@ -151,13 +231,7 @@ def daemons(address: str) -> dict[str, Daemon]:
 
 def build(address: str) -> str:
     """The running build, which a daemon tells only with its word that we are an administrator."""
-    for _ in range(2):
-        try:
-            return value(htcondor2.ping(address, "ADMINISTRATOR"), "RemoteVersion", "")
-        except htcondor2.HTCondorException:
-            # A stale address and a denial read the same, but a stale address cannot be read either.
-            identity = value(htcondor2.ping(address, "READ"), "MyRemoteUserName", "this worker")
-    raise Denied(f"{identity} lacks ADMINISTRATOR access. Add it to ALLOW_ADMINISTRATOR")
+    return value(require_access(address, "ADMINISTRATOR"), "RemoteVersion", "")
 
 
 def send(address: str, commands: list[tuple[Command, str | None]]) -> None:

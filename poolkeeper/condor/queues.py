@@ -17,10 +17,11 @@ from poolkeeper.condor.calls import (
     one_of,
     parsed,
     query,
+    require_access,
     value,
 )
 from poolkeeper.condor.queued import Analysis, JobState, Prospect, QueuedJob
-from poolkeeper.errors import Denied, Refused
+from poolkeeper.errors import Refused
 
 STATES: tuple[JobState, ...] = get_args(JobState)
 SLOTLESS = (SCHEDULER_UNIVERSE, GRID_UNIVERSE, LOCAL_UNIVERSE)
@@ -70,13 +71,8 @@ def listing(schedd: str, name: str, wanted: str, most: int) -> list[QueuedJob]:
 
 
 def require_write_access(schedd: str) -> str:
-    """Returns who the schedd takes this worker for. A command that it denies would return as usual."""
-    for _ in range(2):  # The first try after a restart fails on the cached session.
-        try:
-            return value(htcondor2.ping(schedd, "WRITE"), "MyRemoteUserName", "this worker")
-        except htcondor2.HTCondorException:
-            identity = value(htcondor2.ping(schedd, "READ"), "MyRemoteUserName", "this worker")
-    raise Denied(f"its schedd denies {identity} WRITE access. Add it to ALLOW_WRITE")
+    """Returns who the schedd takes this worker for."""
+    return value(require_access(schedd, "WRITE"), "MyRemoteUserName", "this worker")
 
 
 def remove(schedd: str, ids: list[str], reason: str) -> None:

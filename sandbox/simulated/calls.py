@@ -1,5 +1,6 @@
 """How a call finds its way to a simulated daemon or shell."""
 
+import time
 from typing import Any
 
 from poolkeeper.errors import Failure, Unreachable
@@ -27,6 +28,12 @@ class Call:
             finally:
                 if self.pool.on_call:
                     self.pool.on_call(self.process, arguments)
+
+    def youngest_collector(self, collectors: list[str]) -> tuple[str, int, int]:
+        host = max(
+            (each for each in self._listed() if "COLLECTOR" in each.running), key=lambda each: each.started
+        )
+        return host.address_of("COLLECTOR"), host.started, int(time.time())
 
     def _daemon_at(self, address: str) -> tuple[SimulatedHost, str]:
         host = self.pool.hosts.get(address[1:].partition(":")[0])
