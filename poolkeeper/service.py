@@ -85,7 +85,7 @@ class Service:
         self.ensure_redis()
         if minder:
             # Workers that were started with another config file would run another file's commands.
-            self.stop_workers_if_changed("config-path", str(self.file.path or ""))
+            self.stop_workers_if_changed("config-path", self._config_path)
             self._lend_agent()
         options = ["--config", str(self.file.path)] if self.file.path else []
         poolkeeper = [sys.executable, "-P", "-m", PROGRAM, *options]
@@ -94,6 +94,17 @@ class Service:
                 (self.folder / "condor-config").write_text(os.environ.get("CONDOR_CONFIG", ""))
         if minder:
             self._start("minder", lambda: [*poolkeeper, "service", "mind"], "worker.log")
+
+    @property
+    def _config_path(self) -> str:
+        return str(self.file.path or "")
+
+    def has_other_config(self) -> bool:
+        """Whether `ensure` would replace the workers."""
+        return self.noted("config-path") != self._config_path
+
+    def pools_served(self) -> list[str]:
+        return [part.removeprefix("worker-") for part in self.parts() if part.startswith("worker-")]
 
     def mind(self) -> None:
         while self.folder.exists():

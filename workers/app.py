@@ -14,12 +14,14 @@ from celery.worker.consumer import Consumer
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from poolkeeper.engine.binding import require_own_pool
 from poolkeeper.engine.ledger import SOCKET_TIMEOUT, key
 from poolkeeper.engine.plan import Plan
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Ticket
 from poolkeeper.engine.runner import run_step
 from poolkeeper.engine.step import STEPS
+from poolkeeper.errors import Refused
 
 TASKS_AT_ONCE = 24
 ANY_STEP = "Step"  # Carries a step that was not known at start-up, which Celery would otherwise drop.
@@ -35,14 +37,20 @@ class StepTask(Task):  # type: ignore[type-arg]
 
     def run(self, ticket_id: str, index: int) -> None:
         try:
+            require_own_pool(self.pool)
             ticket = run_step(self.pool, ticket_id, index)
+        except Refused as refusal:
+            log.error("this worker takes no step", why=str(refusal))
+            ticket = None
         except RedisError as error:
             log.warning("Redis failed in mid-step, so the sweeper will hand it out again", error=str(error))
             ticket = None
         if ticket is None:
             self.request.chain = None
         elif ticket.step == index:
-            raise self.retry(countdown=max(0, (ticket.not_before or 0) - time.time()))
+            # The message's own routing key will not do: older releases spelled the prefix into it.
+            queue = self.app.conf.task_default_queue
+            raise self.retry(countdown=max(0, (ticket.not_before or 0) - time.time()), queue=queue)
 
 
 class PromptConsumer(Consumer):
@@ -66,7 +74,7 @@ def make_app(pool: Pool, url: str) -> Celery:
     app.set_default()
     app.conf.update(
         broker_url=broker_url(url),
-        task_default_queue=key(pool.name, "queue"),
+        task_default_queue=f"{pool.name}:queue",
         accept_content=["json"],
         task_ignore_result=True,
         # Messages are acknowledged early and never redelivered: the ledger recovers what is lost.
@@ -80,6 +88,7 @@ def make_app(pool: Pool, url: str) -> Celery:
         broker_connection_retry_on_startup=True,
         worker_consumer=f"{__name__}:{PromptConsumer.__name__}",
         broker_transport_options={
+            "global_keyprefix": key(""),  # So that a Redis user can be confined to poolkeeper's keys.
             "ack_emulation": False,
             "priority_steps": [0],
             "max_retries": 0,

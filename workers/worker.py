@@ -18,6 +18,7 @@ from redis import RedisError, ResponseError
 from poolkeeper import logs
 from poolkeeper.config import ConfigFile
 from poolkeeper.desk import catalogue, questions
+from poolkeeper.engine.binding import require_own_pool
 from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Event, Presence
@@ -25,6 +26,7 @@ from poolkeeper.errors import Denied, Refused
 from poolkeeper.workers.app import TASKS_AT_ONCE, make_app, publish
 from poolkeeper.workers.authority import lack_of_access
 from poolkeeper.workers.clock import Clock
+from poolkeeper.workers.given_back import GivenBack
 from poolkeeper.workers.loop import Loop, forever
 from poolkeeper.workers.notifier import Notifier
 
@@ -90,6 +92,7 @@ class Worker:
         """Each falls to the holder of the loop's lease."""
         notifier = Notifier(self.pool, self.presence.name)
         forever("clock", Clock(self.pool, self.presence.name).tick)
+        forever("given back", GivenBack(self.pool, self.presence.name).tick)
         forever("notifier", notifier.tick)
         forever("long waits", notifier.look_for_long_waits)
 
@@ -118,6 +121,7 @@ class Worker:
         try:
             if self.ledger.stored_site() != self.ledger.site:
                 self.start_afresh("the ledger is not the one that it began with")
+            require_own_pool(self.pool)  # Its config may have been edited.
         except Refused as refusal:
             self.start_afresh(str(refusal))
         return HEARTBEAT

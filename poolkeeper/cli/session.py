@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from poolkeeper.config import ConfigFile
+from poolkeeper.errors import Refused
+from poolkeeper.sections import PoolConfig
 from poolkeeper.service import Service, redis_url, wait_until
 
 if TYPE_CHECKING:
@@ -30,23 +32,56 @@ class Session:
     def service(self) -> Service | None:
         return None if self.config.current().redis_url else Service(self.config)
 
+    @cached_property
+    def _admitted_service(self) -> Service | None:
+        """The private service, once it is known that this config may replace its workers."""
+        if service := self.service:
+            service.ensure_redis()
+            if service.has_other_config():
+                names = self.config.current().pool_names
+                for name in names:
+                    self._require_own_pool(self._connect(name), thoroughly=True)
+                for name in set(service.pools_served()).difference(names):
+                    self._require_nothing_open(self._connect(name), service)
+        return service
+
+    def _connect(self, pool: str) -> Ledger:
+        from poolkeeper.engine.ledger import Ledger
+
+        ledger = Ledger(redis_url(self.config.current()), pool)
+        ledger.site  # noqa: B018
+        return ledger
+
+    def _require_own_pool(self, ledger: Ledger, thoroughly: bool = False) -> None:
+        from poolkeeper.engine import binding
+
+        settings = self.config.current().pools.get(ledger.pool, PoolConfig())
+        if ledger.knows_hosts() and (thoroughly or not binding.looks_unchanged(ledger, settings)):
+            from poolkeeper.engine.pool import Pool
+
+            binding.require_own_pool(Pool.real(self.config, ledger))
+
+    def _require_nothing_open(self, ledger: Ledger, service: Service) -> None:
+        if ledger.open_runs() or any(marks.holds for marks in ledger.marks().values()):
+            raise Refused(
+                f"The private service in {service.folder} looks after runs or holds of pool {ledger.pool}, "
+                "which this config lacks. Give this config a state_dir of its own, or put both pools in one."
+            )
+
     def ensure_service(self) -> None:
-        if self.service:
-            self.service.ensure()
+        if self._admitted_service:
+            self._admitted_service.ensure()
 
     def follow_site_workflows(self) -> None:
         """A worker loads them once, so the private ones start afresh when they have changed."""
         from poolkeeper.desk.catalogue import fingerprint
 
-        if self.service:
-            self.service.stop_workers_if_changed("site-workflows", fingerprint(self.config.current()))
+        if service := self._admitted_service:
+            service.stop_workers_if_changed("site-workflows", fingerprint(self.config.current()))
 
     def ledger_of(self, pool: str) -> Ledger:
-        from poolkeeper.engine.ledger import Ledger
-
         self.ensure_service()
-        ledger = Ledger(redis_url(self.config.current()), pool)
-        ledger.site  # noqa: B018
+        self._require_own_pool(ledger := self._connect(pool))
         return ledger
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import json
 from string import Template
+from typing import Any
 
 import click
 
@@ -10,6 +11,7 @@ from poolkeeper.cli.session import Session, pass_session
 from poolkeeper.condor.children import Children
 from poolkeeper.condor.facts import Ad
 from poolkeeper.config import find, users_file
+from poolkeeper.engine import census
 from poolkeeper.errors import Fault, Refused
 from poolkeeper.hosts.machine import HOST_NAME
 from poolkeeper.hosts.selection import folded
@@ -82,13 +84,20 @@ def init(session: Session, collectors: tuple[str, ...], only_print: bool) -> Non
 def first_config(collectors: list[str]) -> tuple[str, int]:
     """The text, and how many hosts the pool has."""
     children, deadline = Children({}), Timeouts().query
-    if not (collectors := collectors or children.call(deadline, "own_collectors")):
+
+    def ask(name: str, *arguments: Any) -> Any:
+        return children.call(deadline, name, *arguments)
+
+    if not (collectors := collectors or ask("own_collectors")):
         raise Refused("HTCondor's config here names no collector. Give one with --collector.")
     try:
-        ads: list[Ad] = children.call(deadline, "ads", collectors, "MASTER", None)
-        systems = sorted(filter(None, children.call(deadline, "knobs.operating_systems", collectors)))
+        ads: list[Ad] = ask("ads", collectors, "MASTER", None)
+        systems = sorted(filter(None, ask("knobs.operating_systems", collectors)))
+        doubt = census.doubt(ask, collectors, ads)
     except Fault:
         raise Refused(f"The collector at {', '.join(collectors)} does not answer.") from None
+    if doubt:
+        say(f"{doubt} Compare `domains` and [groups] with what `init --print` gives then.", err=True)
     masters = [ad for ad in ads if HOST_NAME.fullmatch(ad.machine) and not ad.glidein]
     roles = {
         group: folded(sorted({ad.machine for ad in masters if daemon in ad.daemons}))

@@ -73,7 +73,13 @@ def doctor(pool: Pool, hosts: list[str]) -> Diagnosis:
         everyone = pool.select(inventory, ["all"])
     except Refused as refusal:
         return Diagnosis.of([*findings, Finding("problem", "collector", str(refusal), fix)])
-    findings += [Finding("problem", "collector", text, fix) for text in inventory.warnings]
+    findings += [
+        Finding("problem", "collector", text, fix) for text in inventory.warnings if text != inventory.doubt
+    ]
+    if inventory.doubt:
+        findings.append(
+            Finding("warning", "collector", inventory.doubt, "Run `poolkeeper doctor` again then.")
+        )
     machines = pool.select(inventory, hosts) if hosts else everyone
     for found in pool.each(examine, hosts_of(pool, [each for each in machines if not each.glidein])):
         findings += found
@@ -107,4 +113,5 @@ def worker_findings(ledger: Ledger) -> Iterator[Finding]:
         if worker.problem:
             text = f"The worker on {worker.machine} takes no work: {worker.problem}"
             fix = "Give it a token for an identity in ALLOW_ADMINISTRATOR, from condor_token_create."
+            fix = fix if "ALLOW_ADMINISTRATOR" in worker.problem else "Check `collector` in its config."
             yield Finding("problem", "workers", text, fix)

@@ -13,7 +13,7 @@ from poolkeeper.desk.questions import question
 from poolkeeper.engine.host import Batch, Host
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.records import Lane
-from poolkeeper.errors import Trouble
+from poolkeeper.errors import Refused, Trouble
 from poolkeeper.steps.eviction import last_end
 from poolkeeper.values import Time
 
@@ -126,4 +126,7 @@ def describe(host: Host, seen: Seen | None, jobs: list[Job]) -> HostStatus:
 
 @question
 def addresses(pool: Pool) -> list[str]:
-    return [machine.address for machine in pool.select(pool.inventory(), ["all"]) if machine.address]
+    inventory = pool.inventory()
+    if inventory.doubt:  # They are saved in order to start the pool with.
+        raise Refused(inventory.doubt)
+    return [machine.address for machine in pool.select(inventory, ["all"]) if machine.address]

@@ -13,11 +13,14 @@ POOL:changes                  stream that tells the loop which runs and lanes to
 POOL:tickets                  hash: id -> Ticket
 POOL:lease:CLAIM              that calls made under a ticket's claim may be under way; it expires
 POOL:machines                 hash: host -> Machine
+POOL:partial                  that those came from a young collector, which may have missed some
+POOL:collectors               Binding: the collectors of the pool that goes by this name
 POOL:marks, POOL:applied      hashes: host -> Marks, and the serial last put on the host
 POOL:reopening                hash: host -> Reopening
 POOL:loop, POOL:term          the loop's lease, and the id of its newest Term
 POOL:workers, POOL:worker:ID  set of workers, and each one's Presence, which expires
 POOL:queue                    Celery's queue
+_kombu.*                      Celery's record of its queues
 POOL:questions, answer:ID     lists: reads that run on a worker
 POOL:glideins                 sorted set: glidein -> when it was last seen
 POOL:flocks-to:OTHER          that one pool's jobs flock to another
@@ -107,6 +110,10 @@ class Change(Transaction):
 
     def put_machines(self, machines: Iterable[Machine]) -> None:
         self.write_fields(key(self._pool, "machines"), {machine.name: machine for machine in machines})
+
+    def put_partial(self, partial: bool) -> None:
+        name = key(self._pool, "partial")
+        self.write(*(("SET", name, "1") if partial else ("DEL", name)))
 
     def put_applied(self, serials: dict[str, int]) -> None:
         self.write_fields(key(self._pool, "applied"), dict(serials))
@@ -225,6 +232,12 @@ class Ledger:
 
     def machines(self, hosts: Iterable[str] | None = None) -> dict[str, Machine]:
         return self._fields(Machine, key(self.pool, "machines"), hosts)
+
+    def knows_hosts(self) -> bool:
+        return bool(self.redis.exists(key(self.pool, "machines")))
+
+    def is_partial(self) -> bool:
+        return bool(self.redis.exists(key(self.pool, "partial")))
 
     def marks(self, hosts: Iterable[str] | None = None) -> dict[str, Marks]:
         return self._fields(Marks, key(self.pool, "marks"), hosts)

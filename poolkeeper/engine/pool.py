@@ -11,8 +11,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from poolkeeper.condor.client import Condor
+from poolkeeper.condor.facts import Ad
 from poolkeeper.condor.job import Job
 from poolkeeper.config import ConfigFile
+from poolkeeper.engine import binding, census
 from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.errors import Fault, Refused, Trouble
 from poolkeeper.hosts import addresses, selection
@@ -33,6 +35,7 @@ class Inventory:
         self.machines = machines
         self.missing = set(machines)
         self.warnings: list[str] = []
+        self.doubt = ""  # Why these may not be all the hosts. It is among the warnings too.
         self.glideins: set[str] | None = None  # Their masters' names, if the collector answers.
 
 
@@ -89,8 +92,18 @@ class Pool:
             {name: replace(machine) for name, machine in stored.items() if not machine.removed}
         )
         matches: dict[str, set[str]] = {}
+        change = self.ledger.change()
+        inventory.doubt = census.UNCONFIRMED if self.ledger.is_partial() else ""
         try:
-            self._take_masters(inventory, stored)
+            bound = binding.stored(self.ledger)
+            binding.require_own_pool(self)
+            masters = self.condor.ads("MASTER")
+            self._take_masters(masters, inventory, stored)
+            if inventory.doubt or not stored:
+                inventory.doubt = census.doubt(self.condor.query, self.condor.collectors, masters)
+                change.put_partial(bool(inventory.doubt))
+            if not stored:
+                binding.bind(change, self, was=bound)
             groups = self.config.groups.items()
             matches = {
                 name: self.condor.matching(group.constraint) for name, group in groups if group.constraint
@@ -99,8 +112,8 @@ class Pool:
             if not stored:
                 raise Refused(f"No host of pool {self.name} is known yet, and {fault}.") from None
             inventory.warnings.append(f"The hosts are those remembered, since {fault}.")
+        inventory.warnings += [inventory.doubt] if inventory.doubt else []
         self.assign_groups(inventory, matches)
-        change = self.ledger.change()
         # A glidein comes and goes, so only its name is remembered.
         change.put_machines(
             m for m in inventory.machines.values() if m != stored.get(m.name) and not m.glidein
@@ -112,8 +125,8 @@ class Pool:
                 change.write("ZADD", seen, str(now), name)
             if inventory.glideins:
                 change.write("ZREMRANGEBYSCORE", seen, "0", str(now - GLIDEINS_KEPT))
-        change.commit()
-        return inventory
+        # It fails if another took the first inventory meanwhile, perhaps of another pool.
+        return inventory if change.commit() else self.inventory()
 
     def ended_glideins(self, inventory: Inventory) -> set[str]:
         if inventory.glideins is None:
@@ -121,8 +134,8 @@ class Pool:
         seen = set(self.ledger.redis.zrange(key(self.name, "glideins"), 0, -1))
         return seen - inventory.glideins - inventory.machines.keys()
 
-    def _take_masters(self, inventory: Inventory, stored: dict[str, Machine]) -> None:
-        strangers, ads, domains = [], self.condor.ads("MASTER"), self.domains
+    def _take_masters(self, ads: list[Ad], inventory: Inventory, stored: dict[str, Machine]) -> None:
+        strangers, domains = [], self.domains
         inventory.glideins = {ad.name for ad in ads if ad.glidein}
         for ad in sorted(ads, key=lambda ad: (not ad.glidein, ad.started)):
             known = inventory.machines.get(ad.machine)
@@ -211,7 +224,7 @@ class Pool:
             matches = self.condor.matching(constraint)
             chosen = [machine for machine in chosen if machine.name in matches]
         if not chosen:
-            raise Refused(f"No host matches {constraint or ' '.join(typed)!r}.")
+            raise Refused(f"No host matches {constraint or ' '.join(typed)!r}. {inventory.doubt}".strip())
         return chosen
 
     def jobs(self, machines: list[str] | None = None) -> list[Job]:

@@ -1,14 +1,20 @@
-"""The site's commands for before and after a run."""
+"""The site's commands for before and after a run, or a host's own time out in a rolling one."""
 
-from typing import Literal
+import math
+import time
+from typing import ClassVar, Literal
 
 from poolkeeper.engine.host import Host
+from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.records import HOOKED
-from poolkeeper.engine.step import Done, Verdict, Waiting
-from poolkeeper.errors import Unreachable
+from poolkeeper.engine.step import Done, Needed, Verdict, Waiting
+from poolkeeper.errors import Failure, Fault, Unreachable
 from poolkeeper.steps.commands import Once, failed, marker
+from poolkeeper.steps.gate import Released
 
 BLIP = 5
+OWED = "hooks owed"
+"""A rolling lane's note: each hook whose `after` is owed, with its `before`'s name once that has ended."""
 
 
 def may_be_a_blip(host: Host) -> bool:
@@ -29,14 +35,17 @@ class Hooked(Once, frozen=True):
         return f"The {self.when} command of hook {self.hook} has run"
 
     def name(self, host: Host) -> str:
-        return f"{self.hook}.{self.when}" + (f".{host.run.round}" if host.run.round else "")
+        name = f"{self.hook}.{self.when}" + (f".{host.run.round}" if host.run.round else "")
+        turn = host.notes.get(f"turns of {self.hook}")
+        return f"{name}.turn{turn}" if turn else name
 
     def command(self, host: Host) -> str | None:
         return getattr(host.config.hooks.get(self.hook), self.when, None)
 
     def check(self, host: Host) -> Verdict:
         host.notes[HOOKED] = True
-        if not self.command(host):
+        is_settled = OWED in host.notes and self.hook not in host.notes[OWED]
+        if is_settled or not self.command(host):
             return Done()
         if host.where is None and host.notes.get(self.place_note(host), here := self.place(host)) != here:
             return self.await_elsewhere(host)
@@ -71,5 +80,89 @@ class Hooked(Once, frozen=True):
             host.notes[self.place_note(host)] = self.place(host)
         host.notes["hook begun"] = True
         host.save_notes()
+        self.launch(host)
+
+    def launch(self, host: Host) -> None:
         context = f"POOLKEEPER_RUN={host.run.id} POOLKEEPER_WORKFLOW={host.run.request.workflow}"
         self.start(host, f"export {context} POOLKEEPER_POOL={host.pool.name}\n{self.command(host)}")
+
+
+class HookedOut(Hooked, frozen=True):
+    """The site's command for before a host's time out has run."""
+
+    settles_in: ClassVar[float] = 0
+
+    def check(self, host: Host) -> Verdict:
+        if after := left_over(host, self.hook):
+            # The loop may be starting that command just now. Once it has run, it cannot follow our `before`.
+            try:
+                if not isinstance(verdict := after.check(host), Done):
+                    return verdict
+            except Failure as failure:
+                host.remark(f"When it was given back, {failure}.")
+            end_turn(host, self.hook)
+        owed = host.notes.setdefault(OWED, {})
+        owed.setdefault(self.hook, "")
+        if isinstance(verdict := super().check(host), Done):
+            owed[self.hook] = self.name(host)
+        return verdict
+
+    def apply(self, host: Host) -> None:
+        if after := left_over(host, self.hook):
+            after.apply(host)
+        else:
+            super().apply(host)
+
+
+class HookedBack(Hooked, frozen=True):
+    """The site's command for after a host's time out has run.
+
+    The host is at work again, and failing it would close it. So a command that fails stays owed: the end of
+    the run tries it again, and reports it.
+    """
+
+    def check(self, host: Host) -> Verdict:
+        try:
+            if isinstance(verdict := super().check(host), Needed):
+                self.apply(host)  # Here, so that its trouble is caught too.
+                host.lane.applied = host.batch.now()
+                verdict = super().check(host)
+            if isinstance(verdict, Done):
+                end_turn(host, self.hook)
+            elif host.waited >= host.config.timeouts.command:
+                raise Failure("it has not ended")
+        except (Failure, Fault) as trouble:
+            if isinstance(trouble, Fault) and may_be_a_blip(host):
+                raise
+            host.remark(f"Hook {self.hook} is left for the end of the run: {trouble}.")
+            return Done()
+        return verdict
+
+    def patience(self, host: Host) -> float:
+        return math.inf
+
+
+def left_over(host: Host, hook: str) -> Hooked | None:
+    """For a host that is not in its time out: the `after` of one that was broken off before any change."""
+    has_run = host.notes.get(OWED, {}).get(hook) == Hooked(hook, "before").name(host)
+    return Hooked(hook, "after") if has_run and not host.lane.disturbed else None
+
+
+def end_turn(host: Host, hook: str) -> None:
+    """If the host goes out again, both commands run again."""
+    host.notes[OWED].pop(hook, None)
+    host.notes[f"turns of {hook}"] = host.notes.get(f"turns of {hook}", 0) + 1
+    host.outcome = None
+    if not host.notes[OWED]:
+        del host.notes[HOOKED]
+
+
+class Expired(Released, frozen=True):
+    """The holds whose time has come are gone from the host."""
+
+    def before(self, marks: Marks, host: Host) -> None:
+        drop_expired(marks)
+
+
+def drop_expired(marks: Marks) -> None:
+    marks.holds = [hold for hold in marks.holds if hold.until is None or hold.until > time.time()]
