@@ -33,7 +33,7 @@ class Line:
             with self._changed:
                 if (began := self._under_way.pop(login, None)) is not None:
                     if answered:
-                        self.slowest = max(self._slowest, time.monotonic() - began)
+                        self.slowest = max(self.slowest, time.monotonic() - began)
                     if not self._under_way:
                         self.slowest = USUAL_LOGIN
                     self._changed.notify()
