@@ -209,12 +209,22 @@ def path_of(kind: str, folder: str, site: str, host: str) -> str:
 
 
 def read_last(path: str, text: str) -> str:
-    """condor_config.local comes after the folder, so the file has itself read once more after that."""
+    """LOCAL_CONFIG_FILE comes after the folder, so the file puts itself at the end of that list.
+
+    One that ends in a bar is a command, and no list. The file runs that first, marking it as done with a "!".
+    """
     return f"""\
 POOLKEEPER_WANTED = "$ENV({ASIDE})" != "yes" ? 1 : 0
-POOLKEEPER_LISTS_FILES = "$SUBSTR(LOCAL_CONFIG_FILE,-1)" != "|" ? 1 : 0
+POOLKEEPER_PIPED = "$SUBSTR(LOCAL_CONFIG_FILE,-1)" == "|" ? 1 : 0
+POOLKEEPER_DONE = "$SUBSTR(LOCAL_CONFIG_FILE,-1)" == "!" ? 1 : 0
 if $INT(POOLKEEPER_WANTED)
-if $INT(POOLKEEPER_LISTS_FILES)
+if $INT(POOLKEEPER_PIPED)
+  LOCAL_CONFIG_FILE = $(LOCAL_CONFIG_FILE)!
+  include : $SUBSTR(LOCAL_CONFIG_FILE,0,-1)
+endif
+if $INT(POOLKEEPER_DONE)
+  LOCAL_CONFIG_FILE =
+elif ! $INT(POOLKEEPER_PIPED)
   LOCAL_CONFIG_FILE = $(LOCAL_CONFIG_FILE), {path}
 endif
 {text}

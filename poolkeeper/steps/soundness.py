@@ -95,7 +95,9 @@ class Reading:
         def is_comparable(name: str) -> bool:
             knob = knobs.get(name, UNSET)
             is_own = name.rpartition(".")[0] in own and not any(f"{each}.{name}" in knobs for each in own)
-            is_ours = "POOLKEEPER" in name or (knob.file and not knob.is_the_sites)
+            is_ours = (
+                "POOLKEEPER" in name or name == "LOCAL_CONFIG_FILE" or (knob.file and not knob.is_the_sites)
+            )
             return is_own and not is_ours and not re.search(r"\$(ENV|RANDOM)", knob.raw)
 
         loaded = self.host.condor.call(

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from poolkeeper.condor.client import Condor
-from poolkeeper.condor.dropins import Dropins, Gate, Swap, gate_name, stamp_name
-from poolkeeper.condor.expressions import requires
+from poolkeeper.condor.dropins import Dropins, Gate, Swap, Term
 from poolkeeper.condor.facts import Command
 from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Fault, Unreachable
@@ -51,10 +50,9 @@ class Contract:
     def check(self):
         self.a_master_tells_its_daemons_and_build()
         self.a_command_runs_once_for_its_key()
-        self.a_gate_takes_effect_at_a_reconfig_and_spares_the_job()
-        self.a_busy_startd_refuses_our_drain()
+        self.a_gate_takes_effect_once_the_term_is_read_and_spares_the_job()
+        self.an_update_switches_the_gate_at_once_and_outlasts_a_reconfig()
         self.a_vacated_job_leaves()
-        self.an_empty_startd_takes_our_drain_until_it_is_cancelled()
         self.a_master_that_is_off_keeps_its_build_until_it_is_restarted()
         self.daemons_come_back_once_the_setting_is_gone()
 
@@ -68,30 +66,24 @@ class Contract:
         assert eventually("false to end", lambda: self.shell.once(self.host, "key", "false", 5).status) == 1
         assert self.shell.once(self.host, "key", "true", 5).status == 1
 
-    def a_gate_takes_effect_at_a_reconfig_and_spares_the_job(self):
-        gate = Gate("contract")
-        assert len(self.shell.put(self.host, SITE, Dropins(10, gate))) == 1
-        assert requires(self.shell.survey(self.host).knobs["START"].value, gate_name(SITE))
+    def a_gate_takes_effect_once_the_term_is_read_and_spares_the_job(self):
+        gate, address = Gate("contract"), self.running()["STARTD"].address
+        assert self.shell.put(self.host, SITE, Dropins(10, gate, term=Term(self.startd().limits)))
         assert not self.shell.put(self.host, SITE, Dropins(9)), "an older serial is ignored"
-        assert not self.startd().gated
+        assert not self.startd().gated and not self.startd().has_term
 
-        self.condor.send(self.running()["STARTD"].address, Command.RECONFIG)
-        eventually("the gate", lambda: (startd := self.startd()).gated and startd.stamp == gate.stamp)
+        self.condor.send(address, Command.RECONFIG)
+        eventually("the gate", lambda: (startd := self.startd()).has_term and startd.in_force == gate.stamp)
         eventually("the collector", lambda: self.condor.loads(SITE)[self.host.name].stamp == gate.stamp)
         assert len(self.startd().claimed) == 1
 
-    def drain(self):
-        return self.condor.drain_if_empty(self.running()["STARTD"].address, f"why [{stamp_name(SITE)} 1a]")
-
-    def a_busy_startd_refuses_our_drain(self):
-        assert not self.drain()
-        assert len(self.startd().claimed) == 1 and not self.startd().drain
-
-    def an_empty_startd_takes_our_drain_until_it_is_cancelled(self):
-        eventually("the drain", self.drain)
-        assert (self.startd().drain, self.startd().drained_for) == ("1a", "")
-        self.condor.cancel_drain(self.running()["STARTD"].address)
-        eventually("the drain to end", lambda: not self.startd().drain)
+    def an_update_switches_the_gate_at_once_and_outlasts_a_reconfig(self):
+        gate, address = Gate("another"), self.running()["STARTD"].address
+        self.condor.set_gate(address, SITE, None)
+        assert not self.startd().in_force
+        self.condor.set_gate(address, SITE, gate)
+        self.condor.send(address, Command.RECONFIG)
+        assert self.startd().in_force == gate.stamp
 
     def a_vacated_job_leaves(self):
         (schedd,) = self.condor.ads("SCHEDD")
@@ -123,9 +115,9 @@ class Contract:
 
     def daemons_come_back_once_the_setting_is_gone(self):
         self.shell.put(self.host, SITE, Dropins(12))
-        assert not self.shell.survey(self.host).dropins
+        assert all("-term-" in path for path in self.shell.survey(self.host).dropins)
         self.condor.send(self.master, Command.RECONFIG, Command.DAEMONS_ON)
-        eventually("an open startd", lambda: "STARTD" in self.running() and not self.startd().gated)
+        eventually("an open startd", lambda: "STARTD" in self.running() and not self.startd().in_force)
         eventually("a new ad", lambda: self.condor.ads("MASTER", [self.host.name])[0].build != self.ad.build)
 
 

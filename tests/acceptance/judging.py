@@ -54,3 +54,10 @@ def wait_for_text(keeper, run, text, seconds=120):
 
 def state_of(keeper, host):
     return keeper.json("status", host)["hosts"][0]
+
+
+def stays_idle(lab, *waiting):
+    """For several negotiation cycles."""
+    lab.on("ap", "condor_reschedule")
+    time.sleep(6)
+    return not any(job.starts for job in waiting)

@@ -28,16 +28,14 @@ def test_doctor_finds_each_fault_even_without_its_ledger(new_lab, keeper):
     run = keeper(lab)
     assert findings(run, status=0) == {}
 
-    lab.write("wn001", LOCAL, "START = True\nHOSTALLOW_ADMINISTRATOR = *\n")
+    lab.write("wn001", LOCAL, "SLOT_WEIGHT = (Cpus +\nHOSTALLOW_ADMINISTRATOR = *\n")
     lab.write("ap", "/usr/local/bin/date", "#!/bin/sh\necho $(($(/bin/date +%s) + 600))\n", 0o755)
     lab.write("wn002", LOCAL, "KEPT = 1\nSTART_DAEMONS = False\n")
     lab.on("wn002", "systemctl restart condor")
     lab.on("wn003", "systemctl stop condor")
     found = findings(run)
-    assert found.keys() == {
-        *[("wn001", "gate"), ("wn001", "config"), ("ap", "clock"), ("wn002", "master"), ("wn003", "master")]
-    }
-    assert LOCAL in found["wn001", "gate"]
+    assert found.keys() == {*[("wn001", "config"), ("ap", "clock"), ("wn002", "master"), ("wn003", "master")]}
+    assert LOCAL in found["wn001", "config"]
     assert "Use ALLOW_ADMINISTRATOR" in found["wn001", "config"]
     assert "poolkeeper rescue wn002" in found["wn002", "master"]
     assert "dead" in found["wn003", "master"]
@@ -68,7 +66,8 @@ def test_doctor_finds_each_fault_even_without_its_ledger(new_lab, keeper):
     lab.on("wn003", "systemctl start condor")
     for host in ("wn001", "wn002"):
         for fix in re.findall(
-            r"run there: (rm \S+config(?:; condor_reconfig -daemon \w+)?)", found[host, "leftover"]
+            r"run there: (rm \S+config(?:; rm -f \S+config; condor_reconfig -daemon \w+)?)",
+            found[host, "leftover"],
         ):
             lab.on(host, fix, check=False)
     run("start")

@@ -1,20 +1,12 @@
 """Holds, judged by what the startds do with real jobs."""
 
-import time
 from pathlib import Path
 
 from sandbox import Host, jobs, until
-from tests.acceptance.judging import is_closed, our_files, state_of
+from tests.acceptance.judging import is_closed, our_files, state_of, stays_idle
 
 SNIPPETS = Path(__file__).parents[2] / "config/htcondor"
 HOSTILE = 'disk "b" $(HOSTNAME) $$(X) $ENV(HOME) `id` \\" é\nSTART = True'
-
-
-def stays_idle(lab, job):
-    """For several negotiation cycles."""
-    lab.on("ap", "condor_reschedule")
-    time.sleep(5)
-    return job.starts == 0
 
 
 def reason_in_condor_status(lab, host):
@@ -89,7 +81,7 @@ def test_others_drains_and_holds_are_left_alone(new_lab, keeper):
 
 
 def test_offline_works_or_names_the_cause_and_kills_no_job(new_lab, keeper):
-    """Scenarios 6 and 20."""
+    """Scenario 20, on a host that has yet to read the standing term."""
     lab = new_lab(workers=1)
     k = keeper(lab)
     job = jobs.plain(lab).wait_running()
@@ -98,18 +90,20 @@ def test_offline_works_or_names_the_cause_and_kills_no_job(new_lab, keeper):
         lab.write("wn001", file, text)
         report = k("offline", "wn001", "--reason", "test", status=1).stdout
         assert state_of(k, "wn001")["state"] == "online"
-        assert "would evict" not in report or not our_files(lab)
         k("online", "wn001")
         lab.on("wn001", f"rm {file}")
         return report
 
-    assert "condor_config.local, line 1" in refusal("/etc/condor/condor_config.local", "START = TRUE\n")
-    assert "no effect" in refusal("/etc/condor/condor_config.local", 'START = $(START) || Owner == "bob"\n')
-    assert "would evict" in refusal("/etc/condor/condor_config.local", "PREEMPT = !($(START))\n")
     assert "50.config" in refusal("/etc/condor/config.d/50.config", "this is no setting\n")
     assert "is not an expression" in refusal("/etc/condor/config.d/50.config", "PREEMPT = (Memory >\n")
 
     assert "POLLING_INTERVAL = 5s" in refusal("/etc/condor/config.d/50.config", "POLLING_INTERVAL = 5s\n")
+
+    k.configure('dropin_dir = "/etc/condor"')
+    assert (
+        "does not read /etc/condor" in k("offline", "wn001", "--reason", "test", "--dry-run", status=1).stdout
+    )
+    k.configure()
 
     lab.on("wn001", "mount -o bind,ro /etc/condor/config.d /etc/condor/config.d")
     assert "read-only" in k("offline", "wn001", "--reason", "test", status=1).stdout
@@ -149,7 +143,7 @@ def test_the_gate_travels_by_remote_configuration(new_lab, keeper):
     lab.on("wn001", "systemctl stop ssh")
     running = jobs.plain(lab, host="wn001").wait_running()
 
-    assert "After a restart it is open" in k("offline", "wn001", "--reason", "lab $(closed)").stdout
+    assert "after a restart it is open" in k("offline", "wn001", "--reason", "lab $(closed)").stdout
     assert state_of(k, "wn001")["state"] == "draining"
     until(lambda: reason_in_condor_status(lab, "wn001").startswith("lab $(closed)"), 30, "the reason")
     assert "remote-gate.config" in k("offline", "wn002", "--reason", "unprepared", status=1).stdout

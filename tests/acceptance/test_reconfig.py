@@ -5,7 +5,7 @@ import shutil
 import signal
 
 from sandbox import jobs, until
-from tests.acceptance.judging import detached, our_files, wait_for_text
+from tests.acceptance.judging import detached, our_files, stays_idle, wait_for_text
 
 SHARED = "/shared/condor_config.global"
 LOCAL = "/etc/condor/condor_config.local"
@@ -85,6 +85,41 @@ def test_a_bad_config_kills_no_job_and_changes_no_file(new_lab, keeper, tmp_path
     assert_undisturbed(*running)
 
 
+def test_a_config_that_parses_is_still_refused_if_it_would_do_harm(new_lab, keeper):
+    lab = new_lab(workers=2, config="POLLING_INTERVAL = 1")
+    run = keeper(lab)
+    job = jobs.plain(lab, host="wn001").wait_running()
+    before = config_files(lab)
+
+    for host, settings, cause in [
+        ("wn001", ["SLOT_WEIGHT=(Cpus +"], "line 1 of its own settings"),
+        ("wn001", ["UPDATE_INTERVAL=5 * MINUTE"], "line 1 of its own settings"),
+        ("wn001", ['PREEMPT=TARGET.Owner == "alice"'], f"#{job.id} (alice)"),
+        ("wn001", ["STARTD_ATTRS=Rack", 'Rack="r4" # front'], "line 2 of its own settings"),
+        ("wn001", ["START=Tru"], "would take no job"),
+        ("wn001", ["CONDOR_HOST=typo"], "would not reach its collector"),
+        ("ap", ['SYSTEM_PERIODIC_REMOVE=Owner == "alice"'], f"#{job.id} (alice)"),
+        ("ap", ["MAX_JOBS_RUNNING=0"], f"#{job.id} (alice)"),
+    ]:
+        request = "reconfig", host, *(word for each in settings for word in ("--set", each))
+        assert cause in run(*request, "--dry-run", status=1).stdout
+        assert cause in run(*request, status=1).stdout
+    assert config_files(lab) == before
+
+    # Faults in the site's own files, which poolkeeper cannot put back.
+    shared = (lab.shared / "condor_config.global").read_text()
+    for fault, cause in [("CONDOR_HOST = typo", "would not reach"), ("DENY_ADMINISTRATOR = *", "old access")]:
+        (lab.shared / "condor_config.global").write_text(f"{shared}\n{fault}\n")
+        assert cause in run("reconfig", "all", status=1).stdout
+    (lab.shared / "condor_config.global").write_text(shared)
+    assert jobs.plain(lab, host="wn002", seconds=1).wait_done()
+    assert_undisturbed(job)
+
+    report = run("reconfig", "all", "--set", 'PREEMPT=TARGET.Owner == "alice"', "--jobs", "evict").stdout
+    assert f"evicts 1 job: {lab.fqdn('ap')}#{job.id}" in report
+    until(lambda: job.evictions, 30, "the eviction")
+
+
 def test_changes_go_live_and_each_host_has_its_own_outcome(new_lab, keeper):
     lab = new_lab(workers=3)
     run = keeper(lab)
@@ -113,8 +148,9 @@ def test_changes_go_live_and_each_host_has_its_own_outcome(new_lab, keeper):
 
     run("offline", "wn003", "--reason", "bad disk")
     run("reconfig", "wn003", "--set", "START=Memory > 1")
-    assert live(lab, "wn003", "START").startswith("(Memory > 1) && PoolkeeperGate")
-    assert "no effect" in run("reconfig", "wn003", "--set", "START=True", "--into", LOCAL, status=1).stdout
+    assert "Memory > 1" in live(lab, "wn003", "START")
+    run("reconfig", "wn003", "--set", "START=True", "--into", LOCAL)
+    assert stays_idle(lab, jobs.plain(lab, host="wn003"))
 
     # One host refuses the command, and another is lost.
     lab.write("wn002", LOCAL, "ALLOW_ADMINISTRATOR = nobody@nowhere\n")

@@ -145,13 +145,13 @@ def test_roll_picks_hosts_and_keeps_a_sick_one_offline(lab, keeper):
     k("watch", run)  # A second run of the command would fail, with nothing to remove.
     until(lambda: not is_closed(lab, "wn002"), 10, "wn002 to reopen")
 
-    # A whole-pool run closes an empty host by a drain, so with the ledger lost, removing its file won't do.
+    # A startd remembers its gate, so with the ledger lost, removing the gate's file won't do.
     job = jobs.plain(lab).wait_running()
     wait_for_text(k, detached(k, "shutdown"), "1 job")
     k("service", "stop")
     empty = next(host for host in lab.workers if host != job.host)
     fixes = [each["fix"] for each in keeper(lab).json("doctor", empty, status=1)["findings"]]
-    lab.on(empty, next(fix for fix in fixes if "condor_drain" in fix).partition("there: ")[2])
+    lab.on(empty, next(fix for fix in fixes if "condor_reconfig" in fix).partition("there: ")[2])
     until(lambda: not is_closed(lab, empty), 30, "the host to reopen")
 
 

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from poolkeeper.desk.rights import Caller
 from poolkeeper.engine.host import Batch
 from poolkeeper.engine.ledger import key
 from poolkeeper.engine.records import POOL, Lane
@@ -11,6 +12,7 @@ from poolkeeper.engine.step import Done
 from poolkeeper.steps.flock import FlockCovered
 from sandbox import until
 from sandbox.simulated import NEW_BUILD, OLD_BUILD, SimulatedPool
+from sandbox.simulated.site import ADMIN
 
 
 def all_as_found(site, but=()):
@@ -333,3 +335,41 @@ def test_a_retry_waits_for_the_run_that_has_the_pool(site):
     site.pool["wn002"].end_job(job)
     assert site.settled(old).ended > site.settled(newer).ended
     assert all_as_found(site)
+
+
+@pytest.mark.parametrize("command", ["reboot", "health"])
+def test_a_command_that_leaves_the_config_in_mid_run_fails_its_step_by_name(site, command):
+    host = site.pool["wn001"]
+    job = host.add_job()
+    run = site.submit("reboot wn001")
+    site.await_waiting(run, "wn001", "1 job")
+
+    text = site.config_file.read_text()
+    site.config_file.write_text(text.replace(f'"{command}" = "{command}"', '"other" = "true"'))
+    host.end_job(job)
+
+    assert site.settled(run).state == "failed" and host.closed
+    assert site.lane(run, "wn001").why == f"the config has no command named {command}"
+
+
+def test_a_silent_host_is_waited_for_and_not_taken_for_dead(new_site):
+    site = new_site(config='timeouts.unreachable = "30s"')
+    host = site.pool["wn002"]
+    host.cut = True
+    run = site.submit("upgrade")
+    site.await_waiting(run, "wn002", "another try")
+    time.sleep(3)
+    host.cut = False
+    assert site.settled(run).state == "succeeded" and host.build == NEW_BUILD
+
+
+def test_only_an_admins_preview_tries_a_proposed_config_on_the_hosts(new_site):
+    site = new_site(workers=0)
+    operator = Caller("ana", "operator", "api")
+    request = site.request("reconfig wn001 --set A=1", operator)
+    plan = site.desk.preview(request)
+    site.pool.calls.clear()
+
+    assert "once an admin has approved it" in site.desk.dry_run(request, plan, operator).notes[-1]
+    assert not site.pool.calls
+    assert site.desk.dry_run(request, plan, ADMIN).problems and "script" in site.pool.calls
