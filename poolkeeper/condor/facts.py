@@ -81,6 +81,11 @@ class Startd(Struct, frozen=True):
         return self.stamp if self.gated else ""
 
     @property
+    def broken(self) -> list[Slot]:
+        """From HTCondor 24.2, a startd that cannot make a slot runs on without it."""
+        return [slot for slot in self.slots if slot.broken]
+
+    @property
     def claimed(self) -> list[Slot]:
         return [slot for slot in self.slots if slot.claimed]
 

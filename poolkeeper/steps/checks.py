@@ -150,7 +150,10 @@ class NeedsNoMore(Step, frozen=True):
 
 
 class Healthy(Step, frozen=True):
-    """The site's health command passes, if there is one."""
+    """The site's health command passes, if there is one.
+
+    No more of its slots may be broken than were before the run changed it.
+    """
 
     def patience(self, host: Host) -> float:
         return host.config.timeouts.health
@@ -159,6 +162,10 @@ class Healthy(Step, frozen=True):
         is_asked_for = host.command("health") or host.notes.get("has health command")
         if is_asked_for and (outcome := attempt(host, "health")).status != 0:
             return Waiting(f"the health command to pass ({complaint(outcome)})")
+        if (before := host.notes.get("broken slots")) is not None:
+            broken = [slot for startd in host.startds().values() for slot in startd.broken]
+            if len(broken) > before:
+                raise Failure(f"{broken[0].name} is broken: {broken[0].broken}")
         return Done()
 
 

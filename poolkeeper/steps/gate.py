@@ -161,7 +161,9 @@ def closed_startds(host: Host) -> dict[str, Startd]:
 
 def confirm_empty(host: Host) -> None:
     """Ask the host itself, behind its closed gate. Every destructive step does so right before it acts."""
-    for startd in closed_startds(host).values():
+    startds = closed_startds(host).values()
+    host.notes.setdefault("broken slots", len([slot for startd in startds for slot in startd.broken]))
+    for startd in startds:
         if startd.claimed:
             raise undone(host, "a job has landed on it")
         if startd.drained_for:

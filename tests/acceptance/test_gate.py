@@ -31,7 +31,7 @@ def pid(lab, host, daemon="startd"):
 
 @pytest.mark.parametrize("version", ["23", "25"])
 def test_no_setting_of_the_sites_defeats_the_gate_and_closing_evicts_nothing(new_lab, keeper, version):
-    """A local file with the last word, typed slots, a config that a command prints, and PREEMPT from START."""
+    """A local file with the last word, typed slots, a command for a config, and PREEMPT from START."""
     hosts = {
         "wn001": Host("execute", files={LOCAL: LAST_WORD}),
         "wn002": Host("execute", files={LOCAL: TYPED}),
@@ -173,12 +173,14 @@ def test_a_trial_start_touches_nothing_of_the_live_hosts(new_lab, keeper):
     """
     scripts = {
         "/count": "#!/bin/sh\necho ran >>/tmp/count\n",
-        "/inventory": "#!/bin/sh\necho ran >>/shared/open/ran; echo ran >>/var/tmp/ran; echo DetectedBoards = 2\n",
+        "/inventory": "#!/bin/sh\necho ran | tee -a /shared/open/ran >>/var/tmp/ran\n"
+        "echo DetectedBoards = 2\n",
         "/etc/tmpfiles.d/scratch.conf": "d /scratch 0755 condor condor\nd /shared/open 0777\n",
     }
     lab = new_lab(workers=1, extra={"wn001": Host("execute", cron, scripts)})
     job = jobs.plain(lab).wait_running()
-    look = "cat /tmp/count /shared/open/ran /var/tmp/ran /var/log/condor/.startd_address; ls /scratch; cat /proc/mounts"
+    traces = "/tmp/count /shared/open/ran /var/tmp/ran /var/log/condor/.startd_address /proc/mounts"
+    look = f"cat {traces}; ls /scratch"
     before = lab.on("wn001", look)
 
     assert keeper(lab).json("doctor")["findings"] == []

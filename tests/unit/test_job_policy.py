@@ -51,7 +51,7 @@ def test_by_default_a_job_is_vacated_only_if_it_checkpoints_and_loses_little(age
     ],
 )
 def test_a_gate_counts_only_if_no_job_can_start_without_it(start, gated):
-    assert requires(start, "Gate") is gated
+    assert requires({"requirements": "Start && Fits", "start": start}, "Gate") is gated
 
 
 def test_versions():
