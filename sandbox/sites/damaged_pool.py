@@ -20,6 +20,7 @@ PATH = "/etc/condor/config.d/50-site.config"
 TERM = "/etc/condor/config.d/zz-poolkeeper-*-term-*.config"
 # The second loses the gate's standing term before each trial, so closing it takes a first reconfig.
 HOSTS = WITH_TERM, WITHOUT_TERM = "wn001", "wn002"
+NO_PLUGINS = "ENABLE_URL_TRANSFERS = False"  # Each reconfig and each job would start them all.
 
 
 @dataclass
@@ -54,39 +55,39 @@ class DamagedPool:
         return outcome
 
     def _close_and_open(self, damaged: str, outcome: Outcome) -> list[str]:
-        self._write(damaged)
-        self._run(outcome, "offline", "--reason", "a bad disk")
-        self._run(outcome, "online")
+        self._write(damaged, *HOSTS)
+        self._run(outcome, "offline", *HOSTS, "--reason", "a bad disk")
+        self._run(outcome, "online", *HOSTS)
         # Each new starter reads the files for itself, so a job could die of damage that no daemon has read.
-        self._write(CONFIG)
-        faults = self._harm() or [*self._unserved(self._short_jobs()), *self._harm()]
+        self._write(CONFIG, *HOSTS)
+        faults = self._harm() or [*self._unserved(self._short_jobs(*HOSTS)), *self._harm()]
         return [f"after offline and online, {fault}" for fault in faults]
 
     def _reconfigure(self, damaged: str, outcome: Outcome) -> list[str]:
-        self._write(damaged)
-        accepted = self._run(outcome, "reconfig") == 0
+        """On the host that has to be reconfigured anyway to lose its term, since that is most of the cost."""
+        host = WITHOUT_TERM
+        self._write(damaged, host)
+        accepted = self._run(outcome, "reconfig", host) == 0
         if not accepted:
-            self._write(CONFIG)
+            self._write(CONFIG, host)
         if not (faults := self._harm()):
-            short = self._short_jobs()
-            outcome.refusing_policy = accepted and any(
-                self._start_refuses(host, short[host]) for host in HOSTS
-            )
+            short = self._short_jobs(host)
+            outcome.refusing_policy = accepted and self._start_refuses(host, short[host])
             if outcome.refusing_policy:
-                self._mend()  # If the policy is all that keeps the jobs out, they run now.
+                self._mend()  # If the policy is all that keeps the job out, it runs now.
             faults = [*self._unserved(short), *self._harm()]
         if not faults and not outcome.refusing_policy:
             self._mend()
         return [f"after reconfig, {fault}" for fault in faults]
 
-    def _run(self, outcome: Outcome, command: str, *options: str) -> int:
-        done = self.keeper(command, *HOSTS, *options, status=None)
+    def _run(self, outcome: Outcome, command: str, *arguments: str) -> int:
+        done = self.keeper(command, *arguments, status=None)
         outcome.statuses[command] = done.returncode
         outcome.transcript += f"$ poolkeeper {command}\n{done.stderr}{done.stdout}exit {done.returncode}\n"
         return done.returncode
 
-    def _write(self, text: str) -> None:
-        for host in HOSTS:
+    def _write(self, text: str, *hosts: str) -> None:
+        for host in hosts:
             self.lab.write(host, PATH, text)
 
     def _mend(self) -> None:
@@ -95,11 +96,11 @@ class DamagedPool:
             self.keeper("cancel", str(run.id), status=None)
         until(lambda: not views.unfinished_runs(self._ledger), 60, "the failed runs to end")
         self._mendings += 1
-        self._write(f"{CONFIG}MENDINGS = {self._mendings}\n")
-        self.lab.on(WITHOUT_TERM, f"rm -f {TERM}")
+        self._write(f"{CONFIG}MENDINGS = {self._mendings}\n", WITHOUT_TERM)
         has_read = f'[ "$(condor_config_val -startd MENDINGS)" = {self._mendings} ]'
-        for host in HOSTS:
-            self.lab.on(host, f"systemctl reload condor; until {has_read}; do sleep 0.3; done", timeout=60)
+        self.lab.on(
+            WITHOUT_TERM, f"rm -f {TERM}; systemctl reload condor; until {has_read}; do sleep 0.3; done"
+        )
 
     def _daemon_pids(self, host: str) -> str:
         return self.lab.on(host, "pgrep -x 'condor_(master|startd|shared_p)'", check=False)
@@ -110,9 +111,9 @@ class DamagedPool:
         changed = [host for host, pids in self._pids.items() if self._daemon_pids(host) != pids]
         return faults + [f"a daemon on {host} has ended" for host in changed]
 
-    def _short_jobs(self) -> dict[str, jobs.Job]:
+    def _short_jobs(self, *hosts: str) -> dict[str, jobs.Job]:
         self._submitted = int(time.time())
-        return {host: jobs.plain(self.lab, host=host, seconds=0) for host in HOSTS}
+        return {host: jobs.plain(self.lab, host=host, seconds=0) for host in hosts}
 
     def _unserved(self, short: dict[str, jobs.Job]) -> Iterator[str]:
         with suppress(TimeoutError):
@@ -138,7 +139,7 @@ class DamagedPool:
 
 @contextmanager
 def damaged_pool(version: Version, without: str | None = None) -> Iterator[DamagedPool]:
-    hosts = dict.fromkeys(HOSTS, Host("execute", files={PATH: CONFIG}))
+    hosts = dict.fromkeys(HOSTS, Host("execute", NO_PLUGINS, files={PATH: CONFIG}))
     lab = Lab(workers=0, extra=hosts, htcondor=version)
     with ExitStack() as stack:
         stack.push(lab)
