@@ -9,6 +9,10 @@ from unittest.mock import patch
 SAFEGUARDS: dict[str, dict[str, object]] = {
     "emptiness": {"poolkeeper.condor.facts.Startd.claimed": []},
     "soundness": {"poolkeeper.steps.soundness.require_sound_config": lambda *_, **__: None},
+    "allow-list": {
+        "poolkeeper.condor.job.Job.survives_vacate": property(lambda job: job.checkpoints and not job.local),
+        "poolkeeper.condor.job.Job.survives_restart": property(lambda job: job.dagman or not job.local),
+    },
 }
 
 

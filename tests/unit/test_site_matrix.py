@@ -1,12 +1,14 @@
 """The site matrix's design, and its damage to configs. Neither needs a pool."""
 
-from itertools import product
+from itertools import chain, product
+from pkgutil import resolve_name
 
 from sandbox.sites import design
 from sandbox.sites.damage import SLIPS, damaged
 from sandbox.sites.damaged_pool import CONFIG
 from sandbox.sites.kinds import KINDS
 from sandbox.sites.shapes import SHAPES
+from sandbox.sites.worker import SAFEGUARDS
 from sandbox.sites.workflows import WORKFLOWS
 
 CASES = list(design.cases())
@@ -34,3 +36,8 @@ def test_each_seed_damages_one_line_and_always_in_the_same_way():
         assert [after for before, after in lines if before != after] == [damage.line]
         assert damaged(CONFIG, seed) == damage
     assert {damage.slip for damage in damages} == set(SLIPS)
+
+
+def test_each_safeguard_that_can_be_taken_out_is_still_in_the_product():
+    for target in chain(*SAFEGUARDS.values()):
+        assert resolve_name(target) is not None
