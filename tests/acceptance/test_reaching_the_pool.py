@@ -117,9 +117,10 @@ def test_a_token_is_advised_and_used_before_the_unix_account(new_lab, keeper):
     def tokens(place):
         return f"SEC_TOKEN_DIRECTORY = {place}\nSEC_TOKEN_SYSTEM_DIRECTORY = {place}"
 
-    def allow(identity):
+    def allow(*users):
         """The worker and the central manager share a folder, which is all that FS asks."""
-        settings = f"FS_LOCAL_DIR = {folder}\nALLOW_ADMINISTRATOR = {identity}@{lab.name}.test"
+        identities = ", ".join(f"{user}@{lab.name}.test" for user in users)
+        settings = f"FS_LOCAL_DIR = {folder}\nALLOW_ADMINISTRATOR = {identities}"
         lab.write("cm", "/etc/condor/config.d/30-access.config", settings)
         lab.on("cm", "systemctl reload condor")
 
@@ -130,7 +131,7 @@ def test_a_token_is_advised_and_used_before_the_unix_account(new_lab, keeper):
     allow("admin")
     assert doctor_on(lab, keeper(lab), "cm", tokens(lab.folder / "admin/tokens")) == []
 
-    allow("root")
+    allow("root", "condor")  # HTCondor 25 knows root by the second name.
     (others / "other").touch(mode=0o600)
     (others / "other").write_text(
         lab.on("cm", "_CONDOR_TRUST_DOMAIN=other.test condor_token_create -identity admin@other.test")
