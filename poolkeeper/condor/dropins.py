@@ -149,17 +149,15 @@ class Quiet(Struct, frozen=True):
         lines = [f"{quiet_stamp_name(site)} = {self.stamp}"]
         if self.always:
             return "\n".join([*lines, daemons_held_off(self.shared_port)])
-        quiet, vacating = (
-            "(" + (" || ".join(each.now for each in hours) or "False") + ")"
-            for hours in (self.hours, [each for each in self.hours if each.vacates])
-        )
+        in_hours, quiet = " || ".join(each.now for each in self.hours), f"(!{quiet_name(site)})"
+        vacating = f"({quiet} && ({' || '.join(each.now for each in self.hours if each.vacates) or False}))"
         # A site's limit on suspension must not evict the jobs of a quiet night, during it or as it ends.
         waking = " || ".join(QuietHours(each.end, (each.end + WAKING) % 86400).now for each in self.hours)
         spared = f'({quiet} || (Activity == "Suspended" && ({waking})))'
         return "\n".join(
             [
                 *lines,
-                f"{quiet_name(site)} = !{quiet}",
+                f"{quiet_name(site)} = !({in_hours})",
                 f"SYSTEM_STARTD_ATTRS = $(SYSTEM_STARTD_ATTRS) {quiet_name(site)}",
                 in_every_start(quiet_name(site)),
                 f"WANT_SUSPEND = !{vacating} && ({quiet} || ($(WANT_SUSPEND:False)))",

@@ -96,7 +96,8 @@ def own_limits(slots: list[Any]) -> str | None:
     }
     if not found and any(ad.get("Requirements") is False for ad in slots):
         return None
-    return printable(found.pop()) if len(found) == 1 else ""
+    # A copy of a consumption policy's would match no job once that policy was turned off.
+    return printable(found.pop()) if len(found) == 1 and "Consumption" not in str(found) else ""
 
 
 def outlasts_a_drain(policy: dict[str, str], site: str) -> bool:

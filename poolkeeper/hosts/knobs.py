@@ -77,4 +77,4 @@ def same(loaded: str, on_disk: str) -> bool:
         [word for word in re.findall(r"[^\s(),&]+", text) if "poolkeeper" not in word.lower()]
         for text in (loaded, on_disk)
     )
-    return one == other
+    return one == other or f"({on_disk})" in loaded

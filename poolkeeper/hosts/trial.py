@@ -30,6 +30,8 @@ OVERRIDDEN = {
     "BASE_CGROUP": "",
     "STARTD_ENFORCE_DISK_LIMITS": "False",
     "JOB_QUEUE_LOG": "$(SPOOL)/job_queue.log",
+    "SHARED_PORT_LOG": "$(LOG)/SharedPortLog",
+    "PROCD_LOG": "",
     "STARTD_PRINT_ADS_ON_SHUTDOWN": "True",
     "STARTD_PRINT_ADS_FILTER": "",
 }

@@ -107,7 +107,7 @@ def misnamed_daemons(knobs: dict[str, Knob]) -> Iterator[str]:
             yield f"it runs {name} and no SCHEDD, so it is not known as an access point. Call one SCHEDD"
 
 
-class LeftOut(Step, frozen=True):
+class LeftOut(Rehearsed, frozen=True):
     """The host is left out."""
 
     why: str

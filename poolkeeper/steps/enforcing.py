@@ -67,7 +67,7 @@ def require_closable(host: Host) -> None:
     new = [name for name, startd in startds.items() if not startd.has_term]
     if told := new + [name for name in running if "SCHEDD" in name]:
         require_sound_config(host, "gate", told)
-    if new or not all(startd.gated for startd in startds.values()):
+    if startds:
         require_working_gate(host)
 
 
@@ -161,7 +161,7 @@ def may_reconfigure_master(host: Host) -> bool:
         require_sound_config(host, "gate")
     except Failure:
         return False
-    return host.survey().build == host.running_build()
+    return host.survey("MASTER").build == host.running_build()
 
 
 def hurry_master(host: Host) -> None:

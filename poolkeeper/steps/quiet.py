@@ -9,7 +9,8 @@ from poolkeeper.engine.host import Host
 from poolkeeper.engine.marks import Marks
 from poolkeeper.engine.step import Done, Needed, Step, Verdict
 from poolkeeper.errors import Failure
-from poolkeeper.steps.soundness import UNSET, require_sound_config
+from poolkeeper.steps.reading import UNSET
+from poolkeeper.steps.soundness import require_sound_config
 
 
 class Quieted(Step, frozen=True):

@@ -138,7 +138,7 @@ def test_the_gate_puts_no_one_elses_change_in_force(new_lab, keeper):
 
     for change, verdict in [
         ("PREEMPT = True", f"#{job.id} (alice)"),
-        ("CONDOR_HOST = typo", "COLLECTOR_HOST"),
+        ("CONDOR_HOST = typo", f"CONDOR_HOST at {THEIRS}"),
         ("START = Memory > 99999", "START"),
     ]:
         lab.write("wn001", THEIRS, f"{change}\n")
