@@ -17,11 +17,10 @@ import htcondor2
 from htcondor2 import AdType
 from htcondor2.htcondor2_impl import _send_generic_payload_command
 
-from poolkeeper.condor.facts import PLUMBING, Ad, Command, Daemon
+from poolkeeper.condor.facts import Ad, Command
 from poolkeeper.condor.job import Job
 from poolkeeper.errors import Denied, Fault, Refused, Unreachable
 
-QUERY_READY = 60044
 RUNNING, TRANSFERRING, SUSPENDED = 2, 6, 7
 SCHEDULER_UNIVERSE, GRID_UNIVERSE, LOCAL_UNIVERSE = 7, 9, 12
 ON_A_HOST = f"member(JobStatus, {{{RUNNING}, {TRANSFERRING}, {SUSPENDED}}}) && JobUniverse != {GRID_UNIVERSE}"
@@ -217,18 +216,6 @@ def matching(collectors: list[str], constraint: str) -> set[str]:
     return {value(ad, "Machine", "").lower() for ad in found}
 
 
-def daemons(address: str) -> dict[str, Daemon]:
-    """What a master is set to run, from the master itself."""
-    ad = exchange(address, QUERY_READY, {"WantAddrs": True})
-    names = {key.removesuffix("_PID") for key in ad if key.endswith("_PID")} - PLUMBING
-
-    def alive(name: str) -> bool:
-        # A site's own script sends no keep-alives, so its master has it starting for ever.
-        return value(ad, name, "") in (("Alive",) if name in ROLES else ("Alive", "Startup"))
-
-    return {name: Daemon(ad[f"{name}_PID"], value(ad, f"{name}_Addr", ""), alive(name)) for name in names}
-
-
 def build(address: str) -> str:
     """The running build, which a daemon tells only with its word that we are an administrator."""
     return value(require_access(address, "ADMINISTRATOR"), "RemoteVersion", "")
@@ -245,10 +232,6 @@ def settings(address: str, names: list[str]) -> dict[str, str]:
     spelled = {key.upper(): key for key in remote}
     found = {name: remote[spelled[name.upper()]] if name.upper() in spelled else "" for name in names}
     return {name: "" if text == "Not defined" else text for name, text in found.items()}
-
-
-def set_settings(address: str, values: dict[str, str]) -> None:
-    htcondor2.RemoteParam(located(address)).update(values)
 
 
 def reschedule(schedd: str) -> None:

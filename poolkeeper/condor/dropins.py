@@ -80,7 +80,7 @@ class Term(Struct, frozen=True):
 
     def text(self, site: str) -> str:
         term, gate = term_name(site), gate_name(site)
-        # A drain can replace START, but not WithinResourceLimits. Before 24.7, static slots have only START.
+        # A drain can replace START, but not WithinResourceLimits. Before 24.8, static slots have only START.
         in_limits = f"""\
   if defined WithinResourceLimits
     WithinResourceLimits = ($(WithinResourceLimits)) && {term}

@@ -1,7 +1,9 @@
 """Calls to a master. Like `calls`, these run only in children."""
 
-from poolkeeper.condor.calls import QUERY_READY, ROLES, exchange, value
+from poolkeeper.condor.calls import ROLES, exchange, value
 from poolkeeper.condor.facts import PLUMBING, Daemon
+
+QUERY_READY = 60044
 
 
 def daemons(address: str) -> dict[str, Daemon]:

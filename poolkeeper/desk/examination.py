@@ -47,7 +47,7 @@ def examine(host: Host) -> list[Finding]:
         build = host.running_build()
         findings += gate_findings(host)
     except Denied as denial:
-        fix = "Add it there, then run condor_reconfig on the host itself."
+        fix = "If you change ALLOW_ADMINISTRATOR, run condor_reconfig on the host itself."
         findings.append(Finding("problem", "authorization", f"{denial}.", fix))
     except Trouble:
         findings.append(silent_master(disk))

@@ -44,7 +44,7 @@ def ask_worker[**P, T](
     deadline, workers = time.monotonic() + PATIENCE, None
     while time.monotonic() < deadline:
         # Ask again whenever a worker has come or gone, since it may have died with the question.
-        if workers != (workers := [worker.name for worker in ledger.workers()]):
+        if workers != (workers := [worker.name for worker in ledger.workers() if not worker.problem]):
             ledger.redis.rpush(key(ledger.pool, "questions"), msgspec.json.encode(asked))
         if reply := ledger.redis.blpop([key("answer", asked.id)], 2):
             answer = msgspec.json.decode(reply[1], type=Answer)
