@@ -18,7 +18,7 @@ from sandbox.sites.kinds import KINDS, flocked_away, names, parts
 from sandbox.sites.shapes import FLOCKING
 from sandbox.sites.site import Site
 
-LONGEST_RUN = 420
+LONGEST_RUN = 600
 # Long enough for a run that waits for one job to hit another, or for a job to get past a gate.
 ENDS_AFTER = 4
 

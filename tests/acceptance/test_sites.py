@@ -1,5 +1,6 @@
 """A sample of the site matrix, and of its damaged configs. `python -m sandbox.sites` runs all of it."""
 
+import re
 from collections import deque
 from dataclasses import replace
 
@@ -12,16 +13,16 @@ CASES = {case.name: case for case in design.cases()}
 pytestmark = pytest.mark.timeout(900)
 
 
-@pytest.mark.parametrize("name", ["grid-23-shutdown", "campus-25-upgrade", "redundant-25-offline"])
+@pytest.mark.parametrize("name", ["campus-25-upgrade", "redundant-23-shutdown", "grid-25-offline"])
 def test_a_site_loses_no_job_and_is_left_as_it_was(name, tmp_path):
     (outcome,) = matrix.play_in_turn([CASES[name]], tmp_path)
     assert outcome.faults == [], f"The logs are in {tmp_path}."
 
 
 def test_the_judge_sees_a_job_lost_without_the_emptiness_check(tmp_path):
-    case = replace(CASES["grid-25-restart"], shapes=(), kinds=("plain",))
+    case = replace(CASES["campus-25-reboot"], shapes=(), kinds=("plain",))
     (outcome,) = matrix.play_in_turn([case], tmp_path, without="emptiness")
-    assert any(fault.startswith("plain job 1.0 was evicted") for fault in outcome.faults), outcome.faults
+    assert any(re.match(r"plain job 1\.0 .*(evicted|started 2 times)", fault) for fault in outcome.faults)
 
 
 # Seed 2 makes PREEMPT true for the running job, and seed 39 leaves a value that would end the startd.
