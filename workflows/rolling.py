@@ -8,12 +8,14 @@ from poolkeeper.engine.step import Step
 from poolkeeper.errors import Refused
 from poolkeeper.hosts.machine import Machine, Tiers
 from poolkeeper.steps.checks import CoveredBy, Fit, Healthy, Needs, NeedsNoMore, Unhindered
+from poolkeeper.steps.collector import Relisted
 from poolkeeper.steps.daemons import Saved
 from poolkeeper.steps.dependent import dependent_jobs_first
 from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.eviction import WAIT, Eviction
 from poolkeeper.steps.flock import flock_covered
 from poolkeeper.steps.gate import Closed, Reopened
+from poolkeeper.steps.matching import Matching
 from poolkeeper.steps.vacating import VacatedJobsChecked
 from poolkeeper.workflows.pace import Pace, limits, preview, terms
 
@@ -62,9 +64,11 @@ def roll(
         alone = Rolling(
             limits(plan, hosts, pace.max_out), len(until_cleared), longest_wait=rolling.longest_wait
         )
-        steps = *until_cleared, *shut, *last_moment(plan, host, quiet), *finish
+        steps = *until_cleared, *shut, *last_moment(plan, host, quiet), *finish, *relisted(plan, host)
         role = "a central manager" if host.central else "an access point" if host.vital else "a worker's host"
         plan.each(f"Take {role}, alone", [host], *steps, rolling=alone)
+    if any(host.vital for host in hosts):
+        plan.once("Wait for the pool to match jobs", Matching())
 
 
 def require_commands(plan: Planner, names: list[str], hosts: list[Machine]) -> None:
@@ -83,6 +87,10 @@ def in_order(plan: Planner, hosts: list[Machine]) -> tuple[list[Machine], list[M
 
 def covered(plan: Planner) -> CoveredBy:
     return CoveredBy([host.name for host in plan.all_hosts if host.central])
+
+
+def relisted(plan: Planner, host: Machine) -> list[Step]:
+    return [Relisted(sorted(plan.inventory.missing))] if host.central else []
 
 
 def last_moment(plan: Planner, host: Machine, quiet: QueueQuiet) -> Iterator[Step]:

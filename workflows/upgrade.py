@@ -7,6 +7,7 @@ from poolkeeper.steps.daemons import HeldOff, On, Refreshed, Restarted
 from poolkeeper.steps.eviction import Eviction
 from poolkeeper.steps.gate import Gated, Reopened
 from poolkeeper.steps.matching import Matching
+from poolkeeper.steps.vacating import VacatedJobsChecked
 from poolkeeper.values import Count, Share
 from poolkeeper.workflows import installing, whole_pool
 from poolkeeper.workflows.installing import Target
@@ -54,3 +55,8 @@ def upgrade(
     else:
         plan.each("Turn on what was on before", hosts, Reopened(), On(brief=True), Gated(), Advertised())
         plan.once("Wait for the pool to match jobs", Matching())
+        plan.each(
+            "Look again for the jobs that were vacated",
+            whole_pool.with_role(hosts, "STARTD"),
+            VacatedJobsChecked(),
+        )

@@ -35,6 +35,7 @@ def call(name: str, arguments: Sequence[Any]) -> Any:
     """`name` is a function of this module, or module.function for another in this package."""
     module, _, name = name.rpartition(".")
     function = getattr(import_module(f"{__package__}.{module or 'calls'}"), name)
+    choose_port_for_replies()
     offer_methods_for(arguments[0] if arguments else None)
     try:
         return function(*arguments)
@@ -45,6 +46,18 @@ def call(name: str, arguments: Sequence[Any]) -> Any:
     except htcondor2.HTCondorException as error:
         kind = Unreachable if "connect" in str(error) else Fault
         raise kind(str(error).strip().rstrip(".")) from None
+
+
+def choose_port_for_replies() -> None:
+    """A daemon behind CCB connects back to us. HTCondor would expect it on a shared port that may not run."""
+    shares = configured_sharing()
+    runs = Path(htcondor2.param.get("SHARED_PORT_DAEMON_AD_FILE", "")).is_file()
+    htcondor2.param["USE_SHARED_PORT"] = shares if runs else "False"
+
+
+@cache
+def configured_sharing() -> str:
+    return str(htcondor2.param.get("USE_SHARED_PORT", True))
 
 
 def offer_methods_for(target: object) -> None:

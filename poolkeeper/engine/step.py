@@ -91,7 +91,7 @@ class Step(Struct, frozen=True, tag=True, tag_field="step"):
         return host.config.timeouts.start
 
     def fault_patience(self, host: Host) -> float:
-        return host.config.timeouts.unreachable
+        return host.longest_silence
 
 
 def dump(step: Step) -> dict[str, Any]:

@@ -89,7 +89,7 @@ def is_known_to_be_down(host: Host) -> bool:
             return not host.shell.runs_daemons(host.machine)
     with suppress(Fault):
         is_listed = host.ads("MASTER") or host.ads("STARTD")
-        return not is_listed and not any(job.machine == host.name for job in host.told_jobs().values())
+        return not is_listed and not any(host.name in job.machines for job in host.told_jobs().values())
     return False
 
 

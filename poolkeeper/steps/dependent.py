@@ -12,6 +12,7 @@ from poolkeeper.condor.job import Job
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.step import Done, Step, Verdict, Waiting
+from poolkeeper.steps.collector import advertise
 from poolkeeper.steps.eviction import Eviction, listing
 from poolkeeper.steps.waits import age, start_of
 
@@ -48,8 +49,7 @@ class NoDependentJobs(Step, frozen=True):
             return Done()
         if (waited_for := listing(jobs)) not in host.lane.why:
             # Unprompted, the jobs that they wait for can sit Idle for minutes in a pool that has reopened.
-            for schedd in schedds:
-                host.condor.reschedule(schedd.address)
+            advertise(host, host.running("SCHEDD"))
         return Waiting(f"{waited_for}, which may be waiting for other jobs, so nothing is closed yet")
 
     def waits_for(self, job: Job, now: float) -> bool:

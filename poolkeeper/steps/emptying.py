@@ -14,6 +14,7 @@ from poolkeeper.errors import Failure, Fault
 from poolkeeper.steps.dependent import noting_deadlock
 from poolkeeper.steps.eviction import Eviction, ending, listing
 from poolkeeper.steps.gate import closed_startds, require_hold
+from poolkeeper.steps.prompting import prompt_schedds
 from poolkeeper.steps.vacating import report_lost_jobs, vacate_at_schedd
 from poolkeeper.steps.waits import age, start_of
 from poolkeeper.values import counted
@@ -28,11 +29,11 @@ def closed_at(host: Host) -> float:
     return max(hold.since if hold else 0, host.lane.due_by)
 
 
-def prompt_schedds(host: Host) -> None:
+def prompt_for_vacated(host: Host) -> None:
     """Unprompted, a vacated job can sit Idle for minutes beside open hosts."""
-    for schedd in set(host.notes.pop("to prompt", ())) - {""}:
+    if addresses := set(host.notes.pop("to prompt", ())):
         with suppress(Fault):
-            host.condor.reschedule(schedd)
+            prompt_schedds(host, [ad for ad in host.condor.ads("SCHEDD") if ad.address in addresses])
 
 
 class Empty(Step, frozen=True):
@@ -70,7 +71,7 @@ class Empty(Step, frozen=True):
             return Waiting(f"the checkpoint of {listing(unheard)}", turn=True)
         if "to prompt" in host.notes:
             report_lost_jobs(host)
-        prompt_schedds(host)
+        prompt_for_vacated(host)
         if jobs and self.leaves and self.eviction.evict_after is None:
             if not self.only_from:
                 for job in jobs:

@@ -106,7 +106,6 @@ def test_upgrading(open_page):
     assert "The plan for upgrade" in run("--dry-run") and not pool.hosts_that("closed")
     assert "Go ahead?" in run("upgrade")
     assert {host.build for host in pool.hosts.values()} == {NEW_BUILD}
-    assert len(pool.hosts_that("ran", "puppet agent --enable")) == 5
     run("shutdown")
     assert not any(host.running for host in pool.hosts.values())
     run("start")
@@ -114,6 +113,12 @@ def test_upgrading(open_page):
     pool["wn002"].add_job()
     run("vacate")
     assert pool.hosts_that("evicted") == ["wn002"]
+
+
+def test_hooks(open_page):
+    site, _ = open_page("hooks")
+    site.cli("upgrade", "--yes")
+    assert len(site.pool.hosts_that("ran", "puppet agent --enable")) == 5
 
 
 def test_runs(open_page):
