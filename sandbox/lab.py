@@ -192,8 +192,8 @@ class Lab:
         return list(json.loads(found or "[]"))
 
     def drop_ins(self, host: str) -> set[str]:
-        """The files in the host's config.d, to compare before and after a run."""
-        return set(self.on(host, "ls -A /etc/condor/config.d").split())
+        """The files in the host's config.d, to compare before and after a run. The standing term stays."""
+        return {name for name in self.on(host, "ls -A /etc/condor/config.d").split() if "-term-" not in name}
 
     def _argv(self, verb: str, *arguments: str) -> list[str]:
         return [str(SCRIPT), verb, self.name, *arguments]

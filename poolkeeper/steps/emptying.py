@@ -19,7 +19,7 @@ from poolkeeper.steps.vacating import report_lost_jobs, vacate_at_schedd
 from poolkeeper.steps.waits import age, start_of
 from poolkeeper.values import counted
 
-CHECKPOINT_NEWS = 30  # How long a schedd gets to hear that a job has left its host.
+NEWS_OF_LEAVING = 30  # How long a schedd gets to hear that a job has left its host.
 DAGMAN_REACTS_IN = 11  # Two of its stock intervals between looks at the jobs' log.
 VACATE_AGAIN = 900  # Longer than the stock MachineMaxVacateTime.
 
@@ -152,7 +152,7 @@ class Empty(Step, frozen=True):
             except Fault:
                 arrived = None
             in_doubt = arrived is None or (job.sends_files_on_evict and not arrived)
-            if in_doubt and age(host, stored, "left") < (CHECKPOINT_NEWS if arrived is None else 2):
+            if in_doubt and age(host, stored, "left") < (NEWS_OF_LEAVING if arrived is None else 2):
                 unheard.append(job)
                 continue
             if job.sends_files_on_evict and not arrived:
@@ -189,6 +189,8 @@ class QueueQuiet(Step, frozen=True):
             host.notes["last stirred"] = host.waited
             waiting = Waiting(listing(at_risk) + ending(at_risk), deadline)
             return noting_deadlock(host, at_risk, waiting) if self.gives_back else waiting
+        elif self.for_long and (left := self.lately_left(host, jobs)):
+            return Waiting(f"its schedd to let go of {listing(left)}", now + 1)
         elif host.by_ssh and any(job.dagman for job in jobs):
             return self.dags_at_rest(host, now)
         return Done()
@@ -201,6 +203,11 @@ class QueueQuiet(Step, frozen=True):
         machines = {name for job in jobs if not job.local for name in job.machines}
         live = {name for name in machines if may_have_jobs(host, name)}
         return [job for job in jobs if (not job.dagman if job.local else live.intersection(job.machines))]
+
+    def lately_left(self, host: Host, jobs: list[Job]) -> list[Job]:
+        """A schedd that stops while it takes a job for running waits out its lease on coming back."""
+        left = [job for job in jobs if not job.local]
+        return left if left and age(host, host.notes, "jobs left") < NEWS_OF_LEAVING else []
 
     def dags_at_rest(self, host: Host, now: float) -> Verdict:
         """A script would be killed and run again, and DAGMan starts the next soon after a job ends."""

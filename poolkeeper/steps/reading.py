@@ -113,7 +113,8 @@ def readers(host: Host, occasion: Occasion, daemons: Iterable[str] | None) -> di
     }
     master = {"MASTER": host.machine.address}
     if occasion == "restart":
-        return with_jobs or master
+        # A host behind a broker has its daemons off while the broker is off too.
+        return with_jobs or (master if running or not host.machine.behind_broker else {"MASTER": ""})
     everyone = with_jobs | running | master
     return {name: everyone[name] for name in everyone if daemons is None or name in daemons} or master
 

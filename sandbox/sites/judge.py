@@ -13,7 +13,8 @@ from sandbox.sites.site import Site
 
 STANDING_TERM = "*/zz-poolkeeper-*-term-*.config"
 DAEMONS = {"master", "shared_port", "collector", "negotiator", "had", "defrag", "schedd", "startd"}
-LISTED_AS = {"master": "DaemonMaster", "schedd": "Scheduler", "startd": "Machine"}
+# Not masters: one may take five minutes to advertise to a restarted collector, and no job waits for that.
+LISTED_AS = {"schedd": "Scheduler", "startd": "Machine"}
 # Together they are shorter than the five minutes after which HTCondor's timers would mend a stalled pool.
 JOBS_END_IN, POOL_WORKS_IN = 120, 45
 

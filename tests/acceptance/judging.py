@@ -12,7 +12,7 @@ OWN_PORT = "USE_SHARED_PORT = False"
 def our_files(lab, hosts=None):
     """But for the gate's standing term, which stays."""
     names = (name for host in hosts or lab.hosts for name in lab.drop_ins(host))
-    return {name for name in names if "poolkeeper" in name and "-term-" not in name}
+    return {name for name in names if "poolkeeper" in name}
 
 
 def assert_upgraded(lab, daemons):

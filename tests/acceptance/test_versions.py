@@ -97,6 +97,13 @@ def test_slots_that_hold_no_job_are_not_waited_for(new_lab, keeper):
     assert [(job.starts, job.evictions) for job in (first, second)] == [(1, 0)] * 2
 
 
-def test_reschedule_says_that_a_new_schedd_ignores_it(new_lab, keeper):
-    k = keeper(new_lab(workers=1, htcondor="25"))
-    assert "a schedd ignores this" in k("reschedule").stdout
+def test_reschedule_prompts_a_schedd_that_ignores_the_command(new_lab, keeper):
+    lab = new_lab(workers=1, htcondor="25")
+    k = keeper(lab)
+
+    def updates():
+        return int(lab.on("cm", "condor_status -schedd -af UpdateSequenceNumber"))
+
+    before = updates()
+    k("reschedule")
+    until(lambda: updates() > before, 20, "the schedd to advertise")
