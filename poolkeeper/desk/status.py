@@ -84,7 +84,8 @@ def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Statu
     jobs = defaultdict(list)
     if held := [host.name for host in batch.hosts if host.marks.holds]:
         for job in pool.jobs(held):
-            jobs[job.machine].append(job)
+            for name in job.machines:
+                jobs[name].append(job)
     return Status(
         [describe(host, seen.get(host.name), jobs[host.name]) for host in batch.hosts], inventory.warnings
     )
