@@ -30,13 +30,14 @@ def dependent(queue: Any, running: list[Any]) -> set[str]:
 def service_nodes(queue: Any, running: list[Any]) -> list[Any]:
     """An older DAGMan marks none, but counts them as submitted and in no state, as it does failed jobs.
 
-    Every node that such a DAG began with is then taken for one.
+    Every node that such a DAG began with is then taken for one, as it is until the first counts come.
     """
     nodes = [ad for ad in running if "DAGManJobId" in ad]
     if not nodes:
         return []
+    in_doubt = f"(DAG_JobsSubmitted ?: 0) == 0 || DAG_JobsSubmitted > {' + '.join(COUNTS)}"
     dags = queue.query(
-        f"JobUniverse == {SCHEDULER_UNIVERSE} && DAG_JobsSubmitted > {' + '.join(COUNTS)}",
+        f"JobUniverse == {SCHEDULER_UNIVERSE} && ({in_doubt})",
         ["ClusterId", "JobStartDate", "CondorVersion"],
     )
     began_by = {

@@ -112,9 +112,9 @@ def test_a_job_with_retirement_time_is_vacated_over_ssh_or_else_not_promised(new
     assert job.evictions == 2
 
 
-@pytest.mark.parametrize("htcondor", ["23", "25"])
-def test_the_pool_stays_open_for_jobs_that_wait_for_other_jobs(new_lab, keeper, htcondor):
-    lab = new_lab(workers=1, config="DAGMAN_QUEUE_UPDATE_INTERVAL = 2", htcondor=htcondor)
+@pytest.mark.parametrize(("htcondor", "counts_every"), [("23", 2), ("23", 300), ("25", 300)])
+def test_the_pool_stays_open_for_jobs_that_wait_for_other_jobs(new_lab, keeper, htcondor, counts_every):
+    lab = new_lab(workers=1, config=f"DAGMAN_QUEUE_UPDATE_INTERVAL = {counts_every}", htcondor=htcondor)
     k = keeper(lab)
     dag = jobs.dag(lab, service=True).wait_running()
     submitter = jobs.submitting(lab).wait_running()

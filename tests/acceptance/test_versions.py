@@ -23,7 +23,8 @@ def to_next_major(lab):
 
 @pytest.mark.parametrize("install", INSTALLS)
 def test_a_major_upgrade_loses_no_work(new_lab, keeper, install):
-    lab = new_lab(workers=2, htcondor="23-25")
+    # Until a DAG on 23 has sent its counts, its nodes are waited for before any job is vacated.
+    lab = new_lab(workers=2, config="DAGMAN_QUEUE_UPDATE_INTERVAL = 2", htcondor="23-25")
     k = keeper(lab, commands={"install": INSTALLS[install]})
     before = running_daemons(lab)
     saving, checkpointing = jobs.saving(lab, host="wn001"), jobs.checkpointing(lab, every=5, host="wn002")

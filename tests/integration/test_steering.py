@@ -288,7 +288,7 @@ def test_a_forced_release_waits_for_the_install_to_end(new_site):
     assert "It is being changed" in site.lane(forced.id, "wn001").remarks[0]
     assert site.settled(run).state == "succeeded" and host.as_found
     story = [each.what for each in site.pool.log if each.host == host.name]
-    assert story.count("opened") == 1 and story.index("opened") > story.index("restarted")
+    assert story.count("opened") == 1 and story.index("opened") > story.index("up")
 
 
 def test_the_plan_points_out_a_hook_for_a_misspelt_workflow(new_site):
