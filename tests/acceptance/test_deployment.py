@@ -30,7 +30,8 @@ def install_from_wheel(home):
     wanted = [line[1:] for line in (ROOT / ".dockerignore").read_text().split() if line.startswith("!")]
     subprocess.run(["cp", "-a", *wanted, source], cwd=ROOT, check=True)
     subprocess.run([*UV, "build", "--out-dir", home, source], check=True)
-    subprocess.run([*UV, "venv", "--python", sys.executable, home / "venv"], check=True)
+    # Resolved, since a link to it may lie in a home folder that the ordinary user cannot enter.
+    subprocess.run([*UV, "venv", "--python", Path(sys.executable).resolve(), home / "venv"], check=True)
     # Copies, since the files are about to change owner.
     install = [*UV, "pip", "install", "--link-mode", "copy", "--python", home / "venv"]
     subprocess.run([*install, *home.glob("*.whl")], check=True)
