@@ -8,7 +8,7 @@ from poolkeeper.condor.dropins import Gate
 from poolkeeper.condor.facts import Effect
 from poolkeeper.engine.host import Host
 from poolkeeper.errors import Failure, Fault
-from poolkeeper.hosts.knobs import JUDGED, POLICY, Knob, same
+from poolkeeper.hosts.knobs import EVICTION, JUDGED, POLICY, Knob, same
 from poolkeeper.steps.settings import kind_of
 from poolkeeper.values import counted, some
 
@@ -96,8 +96,16 @@ class Reading:
             )
         if effect.evicts:
             self.host.remark(f"The new policy evicts {jobs}.")
-        if effect.refuses and self.occasion == "gate":
+        if self.occasion == "gate" and (effect.refuses or self.could_evict_later()):
             raise not_asked_for(self.unread)
+
+    def could_evict_later(self) -> bool:
+        """A new rule that spares every job now may not in a moment, as when its memory is first measured."""
+        rules = {name: knob for name, knob in self.survey.knobs.items() if re.search(EVICTION, name)}
+        words = re.findall(r"\w+", " ".join(knob.value for knob in rules.values()).upper())
+        if self.kind != "STARTD" or self.unread.keys().isdisjoint([*rules, *words]):
+            return False
+        return bool(self.host.condor.startd(self.address, self.host.site).claimed)
 
 
 def readers(host: Host, occasion: Occasion, daemons: Iterable[str] | None) -> dict[str, str]:

@@ -7,6 +7,7 @@ today's jobs, and whether the pool could still talk to the host.
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import PurePath
 
 from poolkeeper.condor.dropins import Dropins, Term, is_gated, path_of
 from poolkeeper.engine.host import Host
@@ -104,7 +105,15 @@ def require_passed(host: Host, trial: Trial, knobs: dict[str, Knob], unread: dic
 
 def require_working_gate(host: Host) -> None:
     """Only a trial can show that the settings on its disk let the standing term work."""
-    require_gated(host, try_start(host, host.survey(), {}), host.survey())
+    survey, folder = host.survey(), host.shell.folder(host.machine)
+    path = PurePath(path_of("term", folder, host.site, host.name))
+    read = {PurePath(knob.file) for knob in survey.knobs.values() if knob.file.endswith(path.name)}
+    if read and path not in read:  # That copy would pass the trial, whatever becomes of the new files.
+        raise Failure(
+            f"its standing term is {min(read)}. Either HTCondor does not read {folder}, so change "
+            "dropin_dir, or that file is left from an earlier dropin_dir, so delete it"
+        )
+    require_gated(host, try_start(host, survey, {}), survey)
 
 
 def require_gated(host: Host, trial: Trial, survey: Survey) -> None:

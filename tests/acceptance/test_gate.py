@@ -138,6 +138,7 @@ def test_the_gate_puts_no_one_elses_change_in_force(new_lab, keeper):
 
     for change, verdict in [
         ("PREEMPT = True", f"#{job.id} (alice)"),
+        ("PREEMPT = time() - JobStart > 3600", f"PREEMPT at {THEIRS}"),
         ("CONDOR_HOST = typo", f"CONDOR_HOST at {THEIRS}"),
         ("START = Memory > 99999", "START"),
     ]:

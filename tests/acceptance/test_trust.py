@@ -1,5 +1,7 @@
 """What hosts advertise, and who they claim to be, is not taken on trust."""
 
+import time
+
 from sandbox import until
 from tests.acceptance.judging import our_files
 
@@ -11,6 +13,7 @@ def test_ads_stay_text_and_reach_no_host_outside_the_pools_domains(new_lab, keep
 
     def advertise(name, version="$CondorVersion: 23.9.6 $"):
         ad = f'MyType = "DaemonMaster"\nName = "{name}"\nMachine = "{name}"\nMyAddress = "{address}"\n'
+        ad += f"DaemonStartTime = {time.time():.0f}\n"  # Or the collector would seem to have restarted.
         lab.on("cm", "condor_advertise -tcp UPDATE_MASTER_AD", stdin=f'{ad}CondorVersion = "{version}"\n')
 
     # The bare name resolves to a host of the sandbox, so only the domain check keeps ssh from it.
@@ -25,7 +28,7 @@ def test_ads_stay_text_and_reach_no_host_outside_the_pools_domains(new_lab, keep
     ]
     assert "<b>24</b>" in shown.stdout and "\x1b" not in shown.stdout
     assert all(text in shown.stderr for text in ("outside the pool's domains", "-oproxycommand", "$(id)"))
-    assert "wn001" not in k.json("roll", "mark", "all", "--dry-run")["hosts"]
+    assert "wn001" not in k.json("roll", "mark", "all", "--dry-run", status=1)["hosts"]
 
     k("offline", "ap", "--reason", "so that its key is known")
     k("online", "ap")
