@@ -158,7 +158,8 @@ def keeps_daemons_off(host: Host, running: dict[str, Daemon]) -> bool:
 def may_reconfigure_master(host: Host) -> bool:
     """One that finds a new binary restarts."""
     try:
-        require_sound_config(host, "gate")
+        # A master that runs alone has no job at stake, so it may read whatever it could be restarted on.
+        require_sound_config(host, "gate" if host.running() else "restart")
     except Failure:
         return False
     return host.survey("MASTER").build == host.running_build()

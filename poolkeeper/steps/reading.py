@@ -52,7 +52,8 @@ class Reading:
         knob, (prefix, _, plain) = knobs.get(name, UNSET), name.rpartition(".")
         applies = prefix in prefixes and not any(f"{each}.{name}" in knobs for each in prefixes)
         is_ours = "POOLKEEPER" in name or plain in BY_THE_GATE or (knob.file and not knob.is_the_sites)
-        return applies and not is_ours and not re.search(r"\$(ENV|RANDOM)", knob.raw)
+        is_kept = "-poolkeeper-access-" in knob.file  # The pool ran with these rules before an install.
+        return applies and not (is_ours or is_kept) and not re.search(r"\$(ENV|RANDOM)", knob.raw)
 
     def require_parses(self) -> None:
         """Some settings are read only when a job needs them, which no trial has."""

@@ -10,9 +10,9 @@ OWN_PORT = "USE_SHARED_PORT = False"
 
 
 def our_files(lab, hosts=None):
-    """But for the gate's standing term, which stays."""
+    """But for the gate's standing term and any access rules that were kept, which stay."""
     names = (name for host in hosts or lab.hosts for name in lab.drop_ins(host))
-    return {name for name in names if "poolkeeper" in name}
+    return {name for name in names if "poolkeeper" in name and "-access-" not in name}
 
 
 def assert_upgraded(lab, daemons):
