@@ -92,8 +92,9 @@ def test_a_rolling_upgrade_keeps_jobs_running_through_the_access_points_restart(
     k = keeper(lab, commands={"health": "condor_who -quick | grep -q 'IsReady = true'"})
     before = running_daemons(lab)
     k("rolling-upgrade", "wn[001-002]", "--yes")
-    leased, local = jobs.plain(lab).wait_running(), jobs.local(lab).wait_running()
+    leased = jobs.plain(lab).wait_running()
     fragile = jobs.plain(lab, extra="job_lease_duration = 300").wait_running()
+    local = jobs.local(lab).wait_running()  # Last, or it would seem to have submitted the others.
 
     run = detached(k, "rolling-upgrade", "cm", "ap")
     wait_for_text(k, run, f"#{fragile.id} (alice)")
