@@ -12,7 +12,7 @@ from sandbox import Keeper, Lab, until
 
 MASTERS, SILENT = 1000, 50
 WORKFLOW = '''
-from poolkeeper.condor.facts import Command
+from poolkeeper.pool.condor.facts import Command
 from poolkeeper.engine.step import Step
 from poolkeeper.engine.workflow import Hosts, workflow
 from poolkeeper.errors import Failure, Unreachable

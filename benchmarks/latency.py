@@ -14,7 +14,7 @@ import time
 
 import httpx
 
-from poolkeeper.desk import tokens
+from poolkeeper.requests import tokens
 from sandbox import until
 from sandbox.serving import Served
 from sandbox.simulated import SimulatedPool, Site

@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import median
 
 from poolkeeper.config import ConfigFile
-from poolkeeper.engine.ledger import Ledger
-from poolkeeper.engine.plan import Plan
-from poolkeeper.engine.records import Request, Run
+from poolkeeper.engine.model.plan import Plan
+from poolkeeper.engine.model.run import Request, Run
+from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.service import redis_url
 from sandbox import Keeper, Lab
 

@@ -1,4 +1,4 @@
-"""Idle capacity in a rolling reboot: poolkeeper's own admission code on a simulated clock, beside batches.
+"""Idle capacity in a rolling reboot: poolkeeper's own scheduler on a simulated clock, beside batches.
 
 200 hosts of 32 cores, at most 20 out, and 15 minutes for a reboot. The queue never runs dry. A job runs for
 20% to 100% of a limit between 1 and 72 hours. Run it as: python -m benchmarks.rolling
@@ -13,9 +13,15 @@ from random import Random
 from statistics import mean
 from typing import NamedTuple
 
-from poolkeeper.condor.job import Job
-from poolkeeper.engine import admission
-from poolkeeper.engine.plan import Limit, Rolling
+from poolkeeper.engine.model.lane import Lane
+from poolkeeper.engine.model.plan import Limit, Plan, Rolling, Stage
+from poolkeeper.engine.model.progress import Progress
+from poolkeeper.engine.model.run import Request, Run
+from poolkeeper.engine.schedule.host_table import HostTable
+from poolkeeper.engine.schedule.limits import Outlook, outlooks
+from poolkeeper.engine.schedule.moves import Situation, next_moves
+from poolkeeper.engine.schedule.timing import Permit
+from poolkeeper.pool.condor.job import Job
 
 HOUR = 3600
 HOSTS, CORES, MAX_OUT, REBOOT, DEADLINE = 200, 32, 20, HOUR / 4, 96 * HOUR
@@ -81,29 +87,39 @@ def batches(hosts: list[Host]) -> dict[Host, float]:
 
 
 def poolkeeper(hosts: list[Host], by: float | None = None) -> dict[Host, float]:
-    """Asks `admission` what the loop asks it, whenever a host empties or comes back."""
-    rolling = Rolling([Limit("the pool", MAX_OUT)], clearance=0, by=by, downtime=REBOOT)
+    """Asks the scheduler what the loop asks it, whenever a host empties or comes back."""
     named = {host.name: host for host in hosts}
-    now, waiting, out = 0.0, dict(named), set[str]()
-    empty_at: dict[str, float] = {}
-    back: dict[str, float] = {}
-    while len(back) < len(hosts):
-        out -= {name for name in back if back[name] <= now}
-        for host in waiting.values():
+    rolling = Rolling([Limit("the pool", MAX_OUT)], drained_at=1, by=by, downtime=REBOOT)
+    stage = Stage("Drain, then reboot", list(named), [{}, {}], reserves_from=1, acts_from=1, rolling=rolling)
+    run = Run(1, "main", Request("reboot", {}, "root"), "", "rolling", "running", 0)
+    progress = Progress(run, Plan(0, [stage]), {name: Lane(name) for name in named})
+    now, step_ends, back = 0.0, dict[str, float](), {}
+
+    def outlook() -> dict[str, Outlook]:
+        untouched = [named[lane.host] for lane in progress.open_lanes if not lane.is_out]
+        for host in untouched:
             host.run_until(now)
-        outlook = admission.outlooks(job for host in waiting.values() for _, job in host.running)
-        for name, closing in admission.to_close(now, list(waiting), outlook, out, rolling).items():
-            empty_at[name] = waiting.pop(name).drain(now, closing.fits_until)
-            out |= {name} if by is None else set()
-        cleared = admission.within_limits([n for n in empty_at if empty_at[n] <= now], out, rolling.limits)
-        if not any(moment <= now for moment in back.values()):
-            cleared = cleared[: not back]  # The first host goes alone.
-        for name in cleared:
-            del empty_at[name]
-            back[name] = now + REBOOT
-            out.add(name)
-        now = min(moment for moment in (*empty_at.values(), *back.values()) if moment > now)
-    return {named[name]: moment for name, moment in back.items()}
+        return outlooks(job for host in untouched for _, job in host.running)
+
+    while progress.open_lanes:
+        moves = next_moves(progress, Situation(now, HostTable([progress]), (), outlook), Permit())
+        for name in moves.go:
+            lane = progress.lanes[name]
+            lane.close()
+            lane.activate(disrupts=name not in moves.close)
+            if closing := moves.close.get(name):
+                lane.due_by, step_ends[name] = (
+                    closing.due,
+                    max(now, named[name].drain(now, closing.fits_until)),
+                )
+            else:
+                step_ends[name] = back[named[name]] = now + REBOOT
+        now = min(step_ends.values())
+        for name in [name for name, moment in step_ends.items() if moment <= now]:
+            lane = progress.lanes[name]
+            lane.move(None if lane.must_finish else 0, 1, now)
+            del step_ends[name]
+    return back
 
 
 def measure(policy: Callable[[list[Host]], dict[Host, float]], workload: Workload) -> Cost:

@@ -62,12 +62,12 @@ class Time(float):
 
 
 class Share(str):
-    """A number of hosts, typed as 4 or 10%."""
+    """A number of hosts or cores, typed as 4 or 10%."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
         if not re.fullmatch(r"\d{1,9}|(100|\d{1,2}(\.\d+)?)%", text.strip()):
-            raise ValueError(f"{text!r} is not a number of hosts, such as 4, or a share, such as 10%")
+            raise ValueError(f"{text!r} is not a whole number, such as 4, or a share, such as 10%")
         return cls(text.strip())
 
     def of(self, total: int) -> int:

@@ -9,7 +9,7 @@ import sys
 import time
 
 from poolkeeper.config import ConfigFile
-from poolkeeper.engine.ledger import Ledger
+from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.service import redis_url
 from sandbox import Keeper, Lab, jobs
 

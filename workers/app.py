@@ -14,13 +14,13 @@ from celery.worker.consumer import Consumer
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from poolkeeper.engine.binding import require_own_pool
-from poolkeeper.engine.ledger import SOCKET_TIMEOUT, key
-from poolkeeper.engine.plan import Plan
+from poolkeeper.engine.execute.runner import run_step
+from poolkeeper.engine.model.plan import Plan
+from poolkeeper.engine.model.records import Ticket
 from poolkeeper.engine.pool import Pool
-from poolkeeper.engine.records import Ticket
-from poolkeeper.engine.runner import run_step
 from poolkeeper.engine.step import STEPS
+from poolkeeper.engine.store.keys import key
+from poolkeeper.engine.store.ledger import SOCKET_TIMEOUT
 from poolkeeper.errors import Refused
 
 TASKS_AT_ONCE = 24
@@ -37,7 +37,7 @@ class StepTask(Task):  # type: ignore[type-arg]
 
     def run(self, ticket_id: str, index: int) -> None:
         try:
-            require_own_pool(self.pool)
+            self.pool.require_own_hosts()
             ticket = run_step(self.pool, ticket_id, index)
         except Refused as refusal:
             log.error("this worker takes no step", why=str(refusal))

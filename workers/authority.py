@@ -1,9 +1,8 @@
 """Whether this worker may administer its pool."""
 
-from poolkeeper.engine.binding import require_own_pool
 from poolkeeper.engine.pool import Pool
 from poolkeeper.errors import Denied, Refused, Trouble, Unreachable
-from poolkeeper.hosts.machine import Machine
+from poolkeeper.pool.machine import Machine
 
 MOST_ASKED = 32
 
@@ -11,7 +10,7 @@ MOST_ASKED = 32
 def lack_of_access(pool: Pool) -> Trouble | None:
     """Any master that it knows of will do, since the collector may be off. Unreachable is not denied."""
     try:
-        require_own_pool(pool)
+        pool.require_own_hosts()
     except Trouble as stranger:
         return stranger
     machines = pool.ledger.machines()

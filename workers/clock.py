@@ -9,13 +9,13 @@ import msgspec
 from msgspec import Struct
 
 from poolkeeper import windows
-from poolkeeper.desk import agenda
-from poolkeeper.desk.desk import Desk
-from poolkeeper.desk.planning import write_plan
-from poolkeeper.engine.ledger import key
+from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.pool import Pool
-from poolkeeper.engine.records import Run
+from poolkeeper.engine.store.keys import key
 from poolkeeper.errors import NotFound, Trouble
+from poolkeeper.requests import agenda
+from poolkeeper.requests.handler import RequestHandler
+from poolkeeper.requests.planning import write_plan
 from poolkeeper.sections import Window
 from poolkeeper.values import clock
 
@@ -92,8 +92,8 @@ class Clock:
             self.next_look[name] = window, now + min(pause, left - plan.lead)
         elif time.time() < opening.end:
             once = f"window:{self.pool.name}:{name}:{opening.start:.0f}"
-            desk = Desk(self.pool.config_file, self.ledger)
-            self.remember(opening, desk.submit(request, plan, agenda.caller_of(name), once))
+            handler = RequestHandler(self.pool.config_file, self.ledger)
+            self.remember(opening, handler.submit(request, plan, agenda.caller_of(name), once))
 
     def remember(self, opening: windows.Opening, run: Run) -> None:
         self.ledger.redis.hset(self.key, opening.name, msgspec.json.encode(Fired(opening.start, run.id)))

@@ -4,11 +4,12 @@ import time
 from collections import defaultdict
 from itertools import count
 
-from poolkeeper.desk.desk import Desk
-from poolkeeper.desk.planning import EXPIRY, hooks_of, write_plan
-from poolkeeper.desk.rights import Caller
+from poolkeeper.engine.model.run import Request, Run
 from poolkeeper.engine.pool import Pool
-from poolkeeper.engine.records import Request, Run
+from poolkeeper.requests.handler import RequestHandler
+from poolkeeper.requests.hooks import EXPIRY, hooks_of
+from poolkeeper.requests.planning import write_plan
+from poolkeeper.requests.rights import Caller
 from poolkeeper.steps.hooks import drop_expired
 
 CALLER = Caller("its --until", "admin", EXPIRY)
@@ -18,14 +19,14 @@ LONGEST_DELAY = 60  # That a hook, or a run that is held up, can keep a hold pas
 def end_expired_holds(pool: Pool, hosts: list[str]) -> None:
     if hooks_of(pool.config, "online"):
         hosts = not_ended_by_runs(pool, hosts)
-    pool.ledger.amend(hosts, lambda _, marks: drop_expired(marks), by=CALLER.name)
+    pool.ledger.change_desired(hosts, lambda _, desired: drop_expired(desired), by=CALLER.name)
 
 
 def not_ended_by_runs(pool: Pool, hosts: list[str]) -> list[str]:
     """Sees that every expired hold has a run. Returns the hosts that their run has failed to release."""
     now, due = time.time(), defaultdict[float, set[str]](set)
-    for host, marks in pool.ledger.marks(hosts).items():
-        for hold in marks.holds:
+    for host, desired in pool.ledger.desired(hosts).items():
+        for hold in desired.holds:
             if hold.until is not None and hold.until <= now:
                 due[hold.until].add(host)
     overdue = set[str]()
@@ -43,4 +44,6 @@ def not_ended_by_runs(pool: Pool, hosts: list[str]) -> list[str]:
 
 def release(pool: Pool, hosts: list[str], once: str) -> Run:
     request = Request("online", {"hosts": hosts}, CALLER.name, CALLER.via)
-    return Desk(pool.config_file, pool.ledger).submit(request, write_plan(pool, request), CALLER, once)
+    return RequestHandler(pool.config_file, pool.ledger).submit(
+        request, write_plan(pool, request), CALLER, once
+    )

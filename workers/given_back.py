@@ -7,8 +7,8 @@ marker on the host keeps it to once, and the lane's next step, or the end of the
 from contextlib import suppress
 
 from poolkeeper.engine.host import Batch, Host
+from poolkeeper.engine.model.lane import Lane
 from poolkeeper.engine.pool import Pool
-from poolkeeper.engine.records import HOOKED, Lane
 from poolkeeper.errors import Trouble
 from poolkeeper.steps.commands import marker
 from poolkeeper.steps.hooks import left_over
@@ -43,5 +43,5 @@ class GivenBack:
 
 
 def is_given_back(lane: Lane) -> bool:
-    is_idle = lane.state == "skipped" or (lane.state == "pending" and lane.step == 0 and not lane.placed)
-    return is_idle and not lane.held and HOOKED in lane.notes
+    is_idle = lane.state == "skipped" or (lane.state == "pending" and lane.step == 0)
+    return is_idle and not lane.is_out and lane.notes.hooked

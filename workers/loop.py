@@ -9,14 +9,15 @@ from typing import Any
 import structlog
 from redis import RedisError
 
-from poolkeeper.desk.planning import write_plan
-from poolkeeper.engine import admission
-from poolkeeper.engine.conductor import Conductor
-from poolkeeper.engine.plan import Plan
+from poolkeeper.engine.dispatch.dispatcher import Dispatcher
+from poolkeeper.engine.dispatch.sweeper import Sweeper
+from poolkeeper.engine.model.plan import Plan
+from poolkeeper.engine.model.records import Ticket
+from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.pool import Pool
-from poolkeeper.engine.records import Run, Ticket
-from poolkeeper.engine.sweeper import Sweeper
-from poolkeeper.engine.term import Deposed
+from poolkeeper.engine.schedule import limits
+from poolkeeper.engine.store.leadership import NoLongerLeader
+from poolkeeper.requests.planning import write_plan
 from poolkeeper.workers.watcher import Watcher
 
 TICK = 1.0
@@ -48,12 +49,12 @@ def forever(name: str, work: Callable[[], float | None]) -> None:
 class Loop:
     def __init__(self, pool: Pool, name: str, publish: Callable[[Ticket, Plan], None]) -> None:
         self.pool, self.name, self.publish = pool, name, publish
-        self.conductor: Conductor | None = None
+        self.dispatcher: Dispatcher | None = None
         self.sweeper, self.watcher = Sweeper(pool.ledger), Watcher(pool)
         self.ticked = 0.0
         # Whatever asks the pool runs aside, so that a silent collector delays no run.
         self.aside = ThreadPoolExecutor(4)
-        self.looking: Future[dict[str, admission.Outlook]] | None = None
+        self.looking: Future[dict[str, limits.Outlook]] | None = None
         self.outlook_expires = 0.0
 
     def start(self) -> None:
@@ -62,22 +63,22 @@ class Loop:
         forever("trimmer", self.trim)
 
     def turn(self) -> float:
-        conductor, self.conductor = self.conductor, None  # After any error, all is read afresh.
-        if conductor is None or time.monotonic() - self.ticked > TICK:
+        dispatcher, self.dispatcher = self.dispatcher, None  # After any error, all is read afresh.
+        if dispatcher is None or time.monotonic() - self.ticked > TICK:
             self.ticked = time.monotonic()
             if not self.pool.ledger.lead(self.name):
                 return TICK / 2
             self.sweeper.sweep()
-            conductor = conductor if conductor and conductor.term.is_current() else None
-        if conductor is None:
-            conductor = Conductor(self.pool, self.publish, self.replan, self.outlook)
-            self.sweeper.find_strays(conductor.runs.values())
+            dispatcher = dispatcher if dispatcher and dispatcher.leadership.is_current() else None
+        if dispatcher is None:
+            dispatcher = Dispatcher(self.pool, self.publish, self.replan, self.outlook)
+            self.sweeper.find_strays(dispatcher.runs.values())
         try:
-            due = conductor.conduct()
-        except Deposed:
+            due = dispatcher.dispatch()
+        except NoLongerLeader:
             return 0
-        conductor.listen(min(TICK, max(0.001, due - time.time())))
-        self.conductor = conductor
+        dispatcher.listen(min(TICK, max(0.001, due - time.time())))
+        self.dispatcher = dispatcher
         return 0
 
     def watch(self) -> float:
@@ -93,18 +94,18 @@ class Loop:
         self.pool.ledger.trim(time.time() - keep)
         return min(max(TICK, keep), TRIM_EVERY)
 
-    def replan(self, run: Run) -> Future[Plan]:
-        return self.set_aside(write_plan, self.pool, run.request)
+    def replan(self, run: Run, confirmed_hosts: frozenset[str]) -> Future[Plan]:
+        return self.set_aside(write_plan, self.pool, run.request, confirmed_hosts)
 
-    def outlook(self) -> Mapping[str, admission.Outlook] | None:
+    def outlook(self) -> Mapping[str, limits.Outlook] | None:
         if self.looking is None or (self.looking.done() and time.monotonic() > self.outlook_expires):
             self.looking = self.set_aside(self.look)
         return self.looking.result() if self.looking.done() else None
 
-    def look(self) -> dict[str, admission.Outlook]:
+    def look(self) -> dict[str, limits.Outlook]:
         began = time.monotonic()
         try:
-            return admission.outlooks(self.pool.jobs())
+            return limits.outlooks(self.pool.jobs())
         finally:
             self.outlook_expires = time.monotonic() + max(OUTLOOK_IS_FRESH, 10 * (time.monotonic() - began))
 

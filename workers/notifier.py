@@ -13,11 +13,13 @@ from pathlib import Path
 
 import structlog
 
-from poolkeeper.engine.ledger import Ledger, key
+from poolkeeper.engine.model.records import Event
+from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.pool import Pool
-from poolkeeper.engine.records import Event, Run
+from poolkeeper.engine.store.keys import key
+from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import NotFound, Refused
-from poolkeeper.hosts.selection import folded
+from poolkeeper.pool.selection import folded
 from poolkeeper.values import printable, read_text, span
 
 HEADLINES = {

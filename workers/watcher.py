@@ -1,4 +1,4 @@
-"""Watches the collector on behalf of every parked step, and keeps hosts true to their marks."""
+"""Watches the collector on behalf of every parked step, and keeps hosts in their desired state."""
 
 import math
 import time
@@ -8,22 +8,22 @@ from contextlib import suppress
 import structlog
 from redis import RedisError
 
-from poolkeeper.condor.facts import Load
 from poolkeeper.engine.host import Batch, Host
-from poolkeeper.engine.marks import Marks
+from poolkeeper.engine.model.desired_state import DesiredState
+from poolkeeper.engine.model.lane import Lane
 from poolkeeper.engine.pool import Pool
-from poolkeeper.engine.records import Lane
 from poolkeeper.engine.step import Done
 from poolkeeper.errors import Fault, Trouble
 from poolkeeper.fence import Late, Superseded, fenced
+from poolkeeper.pool.condor.facts import Load
 from poolkeeper.steps.enforcing import enforce_holds
 from poolkeeper.steps.eviction import listing
-from poolkeeper.steps.gate import Gated
+from poolkeeper.steps.gate import HoldsInForce
 from poolkeeper.workers.expiry import end_expired_holds
 
 QUIET_POLL = 30  # With no host held.
 INVENTORY_POLL = 120
-HEAD_START = 4  # The step that changed a host's marks gets this long to apply them itself.
+HEAD_START = 4  # The step that changed a host's desired state gets this long to apply it itself.
 SHORTEST_BACK_OFF, LONGEST_BACK_OFF = 2, 20
 AUDIT, AUDIT_PER_HOST = 15, 5  # A deleted file shows in no ad, so held hosts are visited in turn.
 
@@ -45,22 +45,24 @@ class Watcher:
 
     def watch(self) -> int:
         """Returns how many hosts it had to read about."""
-        now, marks = time.monotonic(), self.ledger.marks()
-        held = [host for host, each in marks.items() if each.holds]
-        end_expired_holds(self.pool, [host for host in held if any(hold.until for hold in marks[host].holds)])
-        drifted = self.poll(held, marks) if held or now - self.polled > QUIET_POLL else []
+        now, desired = time.monotonic(), self.ledger.desired()
+        held = [host for host, each in desired.items() if each.holds]
+        end_expired_holds(
+            self.pool, [host for host in held if any(hold.until for hold in desired[host].holds)]
+        )
+        drifted = self.poll(held, desired) if held or now - self.polled > QUIET_POLL else []
         applied = self.ledger.applied()
-        behind = [host for host, each in marks.items() if each.serial != applied.get(host, 0)]
-        with_files = [host for host, each in marks.items() if each.holds or each.quiet]
+        behind = [host for host, each in desired.items() if each.serial != applied.get(host, 0)]
+        with_files = [host for host, each in desired.items() if each.holds or each.quiet]
         wrong = {
             *behind,
             *drifted,
-            *self.unproven(marks),
+            *self.unproven(desired),
             *self.due_for_audit(with_files, now),
         } - self.visiting
         in_mid_step = {host for ticket in self.ledger.tickets().values() for host in ticket.hosts}
         for host in wrong - in_mid_step:
-            settled = abs(time.time() - marks[host].serial / 1000) > HEAD_START
+            settled = abs(time.time() - desired[host].serial / 1000) > HEAD_START
             if settled and now >= self.back_off.get(host, (0, 0))[0]:
                 self.visiting.add(host)
                 self.visitors.submit(self.visit, host)
@@ -68,9 +70,9 @@ class Watcher:
             self.took_stock = now
             with suppress(Trouble):
                 self.pool.inventory()
-        return max(len(marks), len(self.loads))
+        return max(len(desired), len(self.loads))
 
-    def poll(self, held: list[str], marks: dict[str, Marks]) -> list[str]:
+    def poll(self, held: list[str], desired: dict[str, DesiredState]) -> list[str]:
         """Wake the lanes of held hosts whose jobs have changed. Returns the hosts with the wrong gate."""
         self.polled = time.monotonic()
         try:
@@ -83,18 +85,18 @@ class Watcher:
         return [
             host
             for host, load in self.loads.items()
-            if host in marks and load.stamp != marks[host].stamp(jobs)
+            if host in desired and load.stamp != desired[host].stamp(jobs)
         ]
 
-    def unproven(self, marks: dict[str, Marks]) -> list[str]:
+    def unproven(self, desired: dict[str, DesiredState]) -> list[str]:
         """Access points that were given back. A schedd that still has its gate shows that in no ad."""
         new = [
-            host for host, each in marks.items() if not each.holds and self.cleared.get(host) != each.serial
+            host for host, each in desired.items() if not each.holds and self.cleared.get(host) != each.serial
         ]
         asked = [
             name for name, each in self.ledger.machines(new).items() if each.access_point and not each.removed
         ]
-        self.cleared.update((host, marks[host].serial) for host in set(new).difference(asked))
+        self.cleared.update((host, desired[host].serial) for host in set(new).difference(asked))
         return asked
 
     def due_for_audit(self, hosts: list[str], now: float) -> list[str]:
@@ -128,7 +130,7 @@ class Watcher:
 
         def still_wanted() -> float:
             asked = time.monotonic()
-            if self.ledger.marks([name]).get(name, Marks()).serial != host.marks.serial:
+            if self.ledger.desired([name]).get(name, DesiredState()).serial != host.desired.serial:
                 raise Superseded
             return asked
 
@@ -136,8 +138,8 @@ class Watcher:
             with fenced(still_wanted):
                 reconfigured = enforce_holds(host)
             host.lane.applied = time.time()
-            if settled := isinstance(Gated().check(host), Done):
-                self.cleared[name] = host.marks.serial
+            if settled := isinstance(HoldsInForce().check(host), Done):
+                self.cleared[name] = host.desired.serial
                 if reconfigured or name in self.unsettled:
                     self.name_intruders(host)
             return settled
@@ -147,14 +149,16 @@ class Watcher:
             change.put_machines([host.machine] if host.moved else [])
             if host.files_changed or (reconfigured and name not in self.unsettled):
                 text = (
-                    "its gate was put in place" if host.marks.holds else "poolkeeper's settings were removed"
+                    "its gate was put in place"
+                    if host.desired.holds
+                    else "poolkeeper's settings were removed"
                 )
                 change.record("restored", text, hosts=[name])
             change.commit()
 
     def name_intruders(self, host: Host) -> None:
         """Jobs that started on a held host while its gate was gone, say after Puppet had purged its files."""
-        since = min((hold.since for hold in host.marks.holds), default=math.inf)
+        since = min((hold.since for hold in host.desired.holds), default=math.inf)
         if jobs := [job for job in host.jobs(host.startds()) if job.started > since]:
             text = (
                 f"its gate was not in force, and has been put back. Started since its hold: {listing(jobs)}"

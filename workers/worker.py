@@ -17,12 +17,12 @@ from redis import RedisError, ResponseError
 
 from poolkeeper import logs
 from poolkeeper.config import ConfigFile
-from poolkeeper.desk import catalogue, questions
-from poolkeeper.engine.binding import require_own_pool
-from poolkeeper.engine.ledger import Ledger, key
+from poolkeeper.engine.model.records import Event, Presence
 from poolkeeper.engine.pool import Pool
-from poolkeeper.engine.records import Event, Presence
+from poolkeeper.engine.store.keys import FORMAT, key
+from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Denied, Refused
+from poolkeeper.requests import catalogue, questions
 from poolkeeper.workers.app import TASKS_AT_ONCE, make_app, publish
 from poolkeeper.workers.authority import lack_of_access
 from poolkeeper.workers.clock import Clock
@@ -56,6 +56,7 @@ class Worker:
             name=f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}",
             machine=socket.getfqdn().lower(),
             starts_at_boot=config.worker_starts_at_boot and config.redis_url is not None,
+            format=FORMAT,
         )
         self.answering = ThreadPoolExecutor(8)
 
@@ -121,7 +122,7 @@ class Worker:
         try:
             if self.ledger.stored_site() != self.ledger.site:
                 self.start_afresh("the ledger is not the one that it began with")
-            require_own_pool(self.pool)  # Its config may have been edited.
+            self.pool.require_own_hosts()  # Its config may have been edited.
         except Refused as refusal:
             self.start_afresh(str(refusal))
         return HEARTBEAT

@@ -2,13 +2,13 @@ from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.pool import Inventory
 from poolkeeper.engine.workflow import workflow
 from poolkeeper.errors import Refused
-from poolkeeper.hosts.machine import Machine, in_domains
-from poolkeeper.hosts.selection import names, words
+from poolkeeper.pool.machine import Machine, in_domains
+from poolkeeper.pool.selection import names, words
 from poolkeeper.steps.checks import Healthy
 from poolkeeper.steps.collector import Advertised, Registered
 from poolkeeper.steps.commands import Ran
 from poolkeeper.steps.daemons import Saved
-from poolkeeper.steps.gate import Gated, Reopened
+from poolkeeper.steps.gate import HoldsInForce, Reopened
 from poolkeeper.steps.membership import SERVICE_STARTED, ClosedInAdvance, MasterUp, Unused
 from poolkeeper.values import printable
 
@@ -28,7 +28,7 @@ def add_host(plan: Planner, hosts: list[str], *, execute_only: bool = False) -> 
 
     closed = ClosedInAdvance({host.name: host.groups for host in new}, execute_only)
     started = Ran("provision", when_empty=False), closed, SERVICE_STARTED, MasterUp()
-    proved = Saved(), Gated(), Registered(), Advertised(), Healthy()
+    proved = Saved(), HoldsInForce(), Registered(), Advertised(), Healthy()
     plan.each("Add", new, Unused(), closed, *started, *proved, Reopened())
 
 

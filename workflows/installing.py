@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from poolkeeper.condor.facts import version
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.step import Step
 from poolkeeper.errors import Refused
-from poolkeeper.hosts.machine import Machine, Tiers
+from poolkeeper.pool.condor.facts import version
+from poolkeeper.pool.machine import Machine, Tiers
 from poolkeeper.steps.builds import NewBuild, ReadyForMajor, skips_major
 from poolkeeper.steps.checks import Fit
 from poolkeeper.steps.commands import Ran

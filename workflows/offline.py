@@ -3,13 +3,13 @@ import time
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import Hosts, workflow
 from poolkeeper.errors import Refused
-from poolkeeper.hosts.selection import folded
+from poolkeeper.pool.selection import folded
 from poolkeeper.steps.emptying import Drained
 from poolkeeper.steps.gate import Held, Released
 from poolkeeper.values import Time, some
 
 
-@workflow("none", asks_first=False, own_holds=True)
+@workflow("holds", asks_first=False)
 def offline(
     plan: Planner,
     hosts: Hosts,
@@ -32,21 +32,30 @@ def offline(
     plan.each("Take offline", hosts, *([held, Drained()] if wait else [held]))
 
 
-@workflow("none", asks_first=False, own_holds=True)
+@workflow("holds", asks_first=False)
 def online(plan: Planner, hosts: Hosts, *, force: bool = False) -> None:
     """Release your holds on hosts. A host opens when its last hold is gone.
 
     force: Release other people's and runs' holds too. This is recorded.
     """
-    marks = plan.pool.ledger.marks(host.name for host in hosts)
-    applied = plan.pool.ledger.applied(marks)
-    held = {name for name, each in marks.items() if each.holds}
-    owners = sorted({hold.owner for each in marks.values() for hold in each.holds})
-    if owners and not force and plan.request.by not in owners:
+    coming = about_to_be_held(plan).intersection(host.name for host in hosts)
+    desired = plan.pool.ledger.desired(host.name for host in hosts)
+    applied = plan.pool.ledger.applied(desired)
+    held = {name for name, each in desired.items() if each.holds} | coming
+    owners = sorted({hold.owner for each in desired.values() for hold in each.holds})
+    if owners and not (force or coming) and plan.request.by not in owners:
         raise Refused(
             f"You have no hold on {folded(sorted(held))}. To release those of {some(owners)}, add --force."
         )
     if free := [host.name for host in hosts if host.name not in held]:
         plan.note(f"No hold on {folded(free)}.")
-    behind = {name for name, each in marks.items() if each.serial != applied.get(name, 0)}
+    behind = {name for name, each in desired.items() if each.serial != applied.get(name, 0)}
     plan.each("Release", [host for host in hosts if host.name in held | behind], Released(force))
+
+
+def about_to_be_held(plan: Planner) -> set[str]:
+    """The hosts of `offline` runs that are under way, which may not have taken their holds yet."""
+    ledger = plan.pool.ledger
+    runs = (run for run in ledger.unfinished_runs() if run.request.workflow == offline.name)
+    at_once = (run for run in runs if run.started or (run.state == "queued" and not run.request.is_scheduled))
+    return {host for run in at_once for host in ledger.plan(run.id).hosts}

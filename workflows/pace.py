@@ -1,17 +1,21 @@
 """How fast a rolling run may go."""
 
+import re
 import time
 from collections.abc import Iterator
 
 from msgspec import Struct
 
-from poolkeeper.engine import admission
-from poolkeeper.engine.plan import Limit, Rolling
+from poolkeeper.engine.model.plan import Limit, Rolling
 from poolkeeper.engine.planner import Planner
-from poolkeeper.errors import Refused
-from poolkeeper.hosts.machine import Machine
+from poolkeeper.engine.schedule.limits import outlooks, to_close
+from poolkeeper.errors import Fault, Refused
+from poolkeeper.pool.machine import Machine
+from poolkeeper.pool.selection import folded
 from poolkeeper.steps.eviction import Eviction, listing
 from poolkeeper.values import Share, Time, clock
+
+THE_POOL, THE_REQUEST = "the pool", "the request"
 
 
 class Pace(Struct, frozen=True):
@@ -19,52 +23,106 @@ class Pace(Struct, frozen=True):
 
     max_out: How many hosts may be draining, down or failed, in all runs together. Under --by, how many may
         be down or failed.
+    max_out_cores: How many cores those hosts may have between them.
+    one_at_a_time: An attribute of the hosts, such as Rack. Only hosts with one value of it are out together.
     by: Be done by this time. Each host takes the jobs that end before its own due time.
     if_: Only the hosts where this named command succeeds. It must fail afterwards.
     allow_preemptable: Let jobs marked as preemptable fill a draining host, and evict them when it is empty.
     """
 
     max_out: Share = Share("10%")
+    max_out_cores: Share | None = None
+    one_at_a_time: str | None = None
     by: Time | None = None
     if_: str | None = None
     allow_preemptable: bool = False
 
 
-def limits(plan: Planner, hosts: list[Machine], max_out: Share) -> list[Limit]:
-    """A share holds for the hosts of the request, and for the pool as a whole."""
-    if not max_out.of(len(plan.all_hosts)):
+def terms(
+    plan: Planner,
+    hosts: list[Machine],
+    pace: Pace,
+    eviction: Eviction,
+    drained_at: int,
+    hosts_afterwards: int,
+) -> Rolling:
+    """For the execute hosts. They must leave time for the `hosts_afterwards`, which go one at a time."""
+    downtime = float(plan.config.rolling.downtime)
+    if pace.by is not None and pace.by - (hosts_afterwards + 1) * downtime <= time.time():
+        plan.note(f"--by {pace.by} leaves too little time, so every host is due now.")
+    limits = limits_in_hosts(plan, hosts, pace.max_out)
+    if pace.max_out_cores is not None:
+        limits += limits_in_cores(plan, hosts, pace.max_out_cores)
+    return Rolling(
+        limits,
+        drained_at,
+        by=pace.by and pace.by - hosts_afterwards * downtime,
+        downtime=downtime,
+        longest_wait=longest_wait(eviction),
+        racks=racks(plan, hosts, pace.one_at_a_time) if pace.one_at_a_time is not None else {},
+    )
+
+
+def longest_wait(eviction: Eviction) -> float | None:
+    """A job that could be vacated gains nothing from starting on a closed host."""
+    return 0.0 if eviction.jobs != "wait" else eviction.evict_after and float(eviction.evict_after)
+
+
+def require_room(max_out: Share) -> None:
+    if not max_out.of(1):
         raise Refused("--max-out must let at least one host out.")
-    scopes = {"the request": (max_out, hosts)}
+
+
+def limits_in_hosts(plan: Planner, hosts: list[Machine], max_out: Share) -> list[Limit]:
+    """A share holds for the hosts of the request, and for the pool as a whole."""
+
+    def limit(name: str, share: Share, members: list[Machine]) -> Limit:
+        names = None if name == THE_POOL else frozenset(host.name for host in members)
+        return Limit(name, max(1, share.of(len(members))), names, total=len(members))
+
+    require_room(max_out)
+    limits = [limit(THE_POOL, max_out, plan.all_hosts), limit(THE_REQUEST, max_out, hosts)]
     for name, group in plan.config.groups.items():
         if group.max_out is not None:
-            scopes[f"@{name}"] = group.max_out, [host for host in plan.all_hosts if name in host.groups]
-    return [Limit("the pool", max_out.of(len(plan.all_hosts)))] + [
-        Limit(name, max(1, share.of(len(members))), frozenset(host.name for host in members))
-        for name, (share, members) in scopes.items()
-    ]
+            limits.append(limit(f"@{name}", group.max_out, [h for h in plan.all_hosts if name in h.groups]))
+    return limits
 
 
-def terms(
-    plan: Planner, hosts: list[Machine], pace: Pace, eviction: Eviction, clearance: int, time_for_others: int
-) -> Rolling:
-    downtime = float(plan.config.rolling.downtime)
-    if pace.by is not None and pace.by - (time_for_others + 1) * downtime <= time.time():
-        plan.note(f"--by {pace.by} leaves too little time, so every host is due now.")
-    return Rolling(
-        limits(plan, hosts, pace.max_out),
-        clearance,
-        by=pace.by and pace.by - time_for_others * downtime,
-        downtime=downtime,
-        # A job that could be vacated gains nothing from starting on a closed host.
-        longest_wait=0.0 if eviction.jobs != "wait" else eviction.evict_after and float(eviction.evict_after),
-    )
+def limits_in_cores(plan: Planner, hosts: list[Machine], most: Share) -> list[Limit]:
+    """A share is of the whole pool's cores. A host that the collector does not list counts as the largest."""
+    listed = {name: int(text) for name, text in advertised(plan, "TotalCpus").items() if text.isdigit()}
+    if not listed:
+        raise Refused("--max-out-cores needs the hosts' cores, and the collector lists no startd.")
+    largest = max(listed.values())
+    cores = {host.name: listed.get(host.name, largest) for host in plan.all_hosts if "STARTD" in host.roles}
+    size = most.of(sum(cores.values()))
+    if too_large := [host.name for host in hosts if cores.get(host.name, 0) > size]:
+        raise Refused(f"--max-out-cores {most} allows {size} cores, and {folded(too_large)} has more.")
+    return [Limit("cores", size, cores=cores)]
+
+
+def racks(plan: Planner, hosts: list[Machine], attribute: str) -> dict[str, str]:
+    if not re.fullmatch(r"[A-Za-z_]\w*", attribute, re.ASCII):
+        raise Refused(f"--one-at-a-time takes the name of an attribute, such as Rack, and not {attribute!r}.")
+    values = advertised(plan, attribute)
+    without = [host.name for host in hosts if host.name not in values]
+    if len(without) == len(hosts):
+        raise Refused(f"None of these hosts advertises {attribute}. Put it in their STARTD_ATTRS.")
+    if execute := [host.name for host in hosts if host.name not in values and not host.vital]:
+        plan.note(f"Taken one by one, since they advertise no {attribute}: {folded(execute)}.")
+    return values | {name: name for name in without}
+
+
+def advertised(plan: Planner, attribute: str) -> dict[str, str]:
+    try:
+        return plan.pool.condor.advertised(attribute)
+    except Fault as fault:
+        raise Refused(f"The hosts' {attribute} is not known, since {fault}.") from None
 
 
 def preview(plan: Planner, hosts: list[Machine], rolling: Rolling) -> Iterator[str]:
     now, jobs = time.time(), [job for job in plan.jobs_on(hosts) if not job.local]
-    closings = admission.to_close(
-        now, [host.name for host in hosts], admission.outlooks(jobs), set(), rolling
-    )
+    closings = to_close(now, [host.name for host in hosts], outlooks(jobs), set(), rolling)
     due = {job.id: min(closings[name].due for name in job.machines if name in closings) for job in jobs}
     if overrun := [job for job in jobs if job.ends is None or job.ends > due[job.id]]:
         yield f"May be late because of {listing(overrun)}."

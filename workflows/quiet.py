@@ -2,11 +2,11 @@ import re
 from collections import defaultdict
 
 from poolkeeper import sections
-from poolkeeper.condor.dropins import Quiet, QuietHours
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import workflow
 from poolkeeper.errors import Refused
-from poolkeeper.hosts.machine import Machine
+from poolkeeper.pool.condor.dropins import Quiet, QuietHours
+from poolkeeper.pool.machine import Machine
 from poolkeeper.steps.checks import Fit
 from poolkeeper.steps.collector import Advertised
 from poolkeeper.steps.daemons import Off, On, Saved
@@ -24,17 +24,17 @@ def quiet(plan: Planner, *, eviction: Eviction = Eviction()) -> None:
 
     --jobs is for hosts that become always quiet, which are emptied and turned off.
     """
-    wanted, marks = rules_by_host(plan), plan.pool.ledger.marks()
+    wanted, desired = rules_by_host(plan), plan.pool.ledger.desired()
     hosts = [
         host
         for host in plan.all_hosts
-        if host.name in wanted or (host.name in marks and marks[host.name].quiet)
+        if host.name in wanted or (host.name in desired and desired[host.name].quiet)
     ]
     plan.check(hosts, Fit(ssh=True))
 
     silenced = [host for host in hosts if host.name in wanted and wanted[host.name].always]
     woken = [
-        host for host in hosts if host not in silenced and host.name in marks and marks[host.name].dormant
+        host for host in hosts if host not in silenced and host.name in desired and desired[host.name].dormant
     ]
     alike: defaultdict[str, list[Machine]] = defaultdict(list)
     for host in hosts:

@@ -1,13 +1,13 @@
 from contextlib import suppress
 from typing import Literal
 
-from poolkeeper.condor.edits import Edit
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import FileText, Hosts, workflow
 from poolkeeper.errors import Fault, Refused
-from poolkeeper.hosts.machine import Machine
-from poolkeeper.hosts.settings import checked_names
-from poolkeeper.steps.reconfig import Begun, PutBack, Reconfigured, Vetted
+from poolkeeper.pool.condor.edits import Edit
+from poolkeeper.pool.machine import Machine
+from poolkeeper.pool.ssh.settings import checked_names
+from poolkeeper.steps.reconfig import PutBack, Reconfigured, Vetted
 
 LONGEST_EDIT = 256_000
 
@@ -39,8 +39,8 @@ def reconfig(
 
     # A file that hosts may share is changed only if it is good for every one of them.
     plan.each("Check the config on each host", hosts, Vetted(edit, into, may_evict), vital=into is not None)
-    steps = Begun(), Reconfigured(edit, into, may_evict)
-    plan.each("Reconfigure", least_at_stake_first(plan, hosts), *steps, first_alone=True)
+    step = Reconfigured(edit, into, may_evict)
+    plan.each("Reconfigure", least_at_stake_first(plan, hosts), step, first_alone=True)
     plan.each("Put the old file back", hosts if edit else [], PutBack(edit, into), phase="undo")
 
 

@@ -2,7 +2,7 @@ from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.queues import JobFilter
 from poolkeeper.engine.workflow import workflow
 from poolkeeper.errors import Refused
-from poolkeeper.hosts.selection import words
+from poolkeeper.pool.selection import words
 from poolkeeper.steps.queues import JobsRemoved
 from poolkeeper.workflows.queue_work import access_points, select_jobs
 

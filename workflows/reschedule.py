@@ -1,7 +1,7 @@
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.queues import JOB_ID, JobFilter
 from poolkeeper.engine.workflow import workflow
-from poolkeeper.hosts.selection import words
+from poolkeeper.pool.selection import words
 from poolkeeper.steps.queues import Rescheduled
 from poolkeeper.workflows.queue_work import access_points, select_jobs
 

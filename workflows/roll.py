@@ -1,8 +1,7 @@
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import Hosts, workflow
-from poolkeeper.steps.collector import Advertised, Registered
 from poolkeeper.steps.commands import Ran
-from poolkeeper.steps.daemons import On, Refreshed
+from poolkeeper.steps.daemons import Refreshed
 from poolkeeper.steps.eviction import WAIT, Eviction
 from poolkeeper.workflows import rolling
 from poolkeeper.workflows.pace import Pace
@@ -25,5 +24,4 @@ def roll(
     if command == "reboot":
         reboot.function(plan, hosts, pace=pace, eviction=eviction)
     else:
-        act = Ran(command), Refreshed(), On(), Registered(), Advertised()
-        rolling.roll(plan, hosts, pace, eviction, command, act)
+        rolling.roll(plan, hosts, pace, eviction, command, [Ran(command), Refreshed()])

@@ -1,23 +1,38 @@
-"""What the rolling workflows share: close, empty, act, prove that the host is back, reopen."""
+"""Takes hosts out of service a few at a time: close, drain, confirm, act, prove, reopen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from poolkeeper.engine.plan import Rolling
+from msgspec.structs import replace
+
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.step import Step
 from poolkeeper.errors import Refused
-from poolkeeper.hosts.machine import Machine, Tiers
-from poolkeeper.steps.checks import CoveredBy, Fit, Healthy, Needs, NeedsNoMore, Unhindered
-from poolkeeper.steps.collector import Relisted
-from poolkeeper.steps.daemons import Saved
+from poolkeeper.pool.machine import Machine, Tiers
+from poolkeeper.steps.checks import (
+    ConditionCleared,
+    Fit,
+    Healthy,
+    LeftOut,
+    Needs,
+    NotHeldBack,
+    OtherCollectorsUp,
+)
+from poolkeeper.steps.collector import Advertised, Registered, Relisted
+from poolkeeper.steps.commands import Rebooted
+from poolkeeper.steps.daemons import Off, On, Saved
 from poolkeeper.steps.dependent import dependent_jobs_first
 from poolkeeper.steps.emptying import Empty, QueueQuiet
-from poolkeeper.steps.eviction import WAIT, Eviction
+from poolkeeper.steps.eviction import Eviction
 from poolkeeper.steps.flock import flock_covered
-from poolkeeper.steps.gate import Closed, Reopened
+from poolkeeper.steps.gate import Closed, HoldsInForce, Reopened
 from poolkeeper.steps.matching import Matching
 from poolkeeper.steps.vacating import VacatedJobsChecked
-from poolkeeper.workflows.pace import Pace, limits, preview, terms
+from poolkeeper.workflows.pace import Pace, preview, terms
+
+NO_WAY_BACK = (
+    "it runs poolkeeper's worker, and nothing would start that again. Run the worker as a service, "
+    "with redis_url and worker_starts_at_boot = true in the config"
+)
 
 
 def roll(
@@ -28,54 +43,95 @@ def roll(
     command: str | None,
     act: Sequence[Step],
     checks: Sequence[Step] = (),
-    reopen: Sequence[Step] = (Reopened(),),
 ) -> None:
-    commands = list(filter(None, [command, pace.if_]))
-    require_commands(plan, commands, hosts)
-    picked, cured = ([step(pace.if_)] if pace.if_ else [] for step in (Needs, NeedsNoMore))
-    plan.check(hosts, Fit([*commands, "health"]), *picked, *checks)
+    """`act` is what is done to each host while it is empty, and `command` the site's command that it runs."""
+    if has(act, Rebooted):
+        hosts = leave_out_last_worker(plan, hosts)
+    check(plan, hosts, pace, command, checks)
     fragile = [job for job in plan.jobs_from(hosts) if not job.survives_restart]
     eviction.forecast(plan, plan.jobs_on(hosts), elsewhere=fragile)
-    first = dependent_jobs_first(plan, fragile, eviction, for_long=False)
+    dependent_jobs = dependent_jobs_first(plan, fragile, eviction, for_long=False)
 
-    # A host drains, taking jobs that fit. Once it is cleared to go, it shuts and is acted on.
-    unhindered, fillers = [Unhindered()] if plan.config.rolling.hold_back else [], pace.allow_preemptable
+    # While it drains, a host takes the jobs that fit. Once it is its turn, it takes none.
+    go_ahead, preemptable = [NotHeldBack()] if plan.config.rolling.hold_back else [], pace.allow_preemptable
     drain = [
-        *unhindered,
-        Closed(backfill=True, preemptable=fillers),
-        Empty(eviction, for_now=True, preemptable=fillers),
+        *go_ahead,
+        Closed(backfill=True, preemptable=preemptable),
+        Empty(eviction, for_now=True, preemptable=preemptable),
     ]
-    shut = [*unhindered, Closed(), Empty(eviction, preemptable=fillers)]
-    finish = [Saved(), *act, Healthy(), *cured, *reopen]
-    if eviction != WAIT or fillers:
-        finish.append(VacatedJobsChecked())
+    confirm = [*go_ahead, Closed(), Empty(eviction, preemptable=preemptable)]
+    work = [Saved(), *act, *proof(act, pace), Reopened(), VacatedJobsChecked()]
 
-    execute, last = in_order(plan, hosts)
-    rolling = terms(plan, execute, pace, eviction, clearance=len(drain), time_for_others=len(last))
-    plan.each("Roll through the execute hosts", execute, *drain, *shut, *finish, rolling=rolling)
+    execute, alone = in_order(plan, hosts)
+    rolling = terms(plan, hosts, pace, eviction, drained_at=len(drain), hosts_afterwards=len(alone))
+    plan.each("Roll through the execute hosts", execute, *drain, *confirm, *work, rolling=rolling)
     if rolling.by is not None:
         plan.note(*preview(plan, execute, rolling))
 
-    quiet = QueueQuiet(eviction, gives_back=bool(first))
-    for host in last:
-        until_cleared = [*flock_covered(plan), covered(plan), *drain] if host.central else drain
+    central = [host.name for host in plan.all_hosts if host.central]
+    quiet = QueueQuiet(eviction, gives_back=bool(dependent_jobs))
+    for host in alone:
+        before: list[Step] = []
+        last_moment: list[Step] = []
+        after: list[Step] = []
         if host.access_point:
-            until_cleared = [*first, *until_cleared]
-        alone = Rolling(
-            limits(plan, hosts, pace.max_out), len(until_cleared), longest_wait=rolling.longest_wait
-        )
-        steps = *until_cleared, *shut, *last_moment(plan, host, quiet), *finish, *relisted(plan, host)
+            before += dependent_jobs
+            # The queue stops only now, so that its users' jobs went on starting meanwhile.
+            last_moment += quiet, Closed(stops_queue=True), quiet
+        if host.central:
+            before += *flock_covered(plan), OtherCollectorsUp(central)
+            last_moment.append(OtherCollectorsUp(central, last_look=True))
+            after.append(Relisted(sorted(plan.inventory.missing)))
+        its_terms = replace(rolling, drained_at=len(before) + len(drain), by=None, alone=True)
         role = "a central manager" if host.central else "an access point" if host.vital else "a worker's host"
-        plan.each(f"Take {role}, alone", [host], *steps, rolling=alone)
+        steps = *before, *drain, *confirm, *last_moment, *work, *after
+        plan.each(f"Take {role}, alone", [host], *steps, rolling=its_terms)
     if any(host.vital for host in hosts):
         plan.once("Wait for the pool to match jobs", Matching())
+    if has(act, Off):
+        plan.on_cancel("Turn the daemons on again", hosts, On())
 
 
-def require_commands(plan: Planner, names: list[str], hosts: list[Machine]) -> None:
-    if "install" in names and plan.pool.settings.install_once_on:
+def has(steps: Sequence[Step], kind: type[Step]) -> bool:
+    return any(isinstance(step, kind) for step in steps)
+
+
+def check(
+    plan: Planner, hosts: list[Machine], pace: Pace, command: str | None, checks: Sequence[Step]
+) -> None:
+    commands = [name for name in (command, pace.if_) if name]
+    if "install" in commands and plan.pool.settings.install_once_on:
         raise Refused("This pool's binaries are shared, so they change on all hosts at once. Use upgrade.")
-    for name in names:
+    for name in commands:
         plan.require_command(name, hosts)
+    picked = [Needs(pace.if_)] if pace.if_ else []
+    plan.check(hosts, Fit([*commands, "health"]), *picked, *checks)
+
+
+def proof(act: Sequence[Step], pace: Pace) -> list[Step]:
+    """That the host is back, as far as the workflow's own steps do not show it."""
+    # A diskless host boots without its gate.
+    closed_again = [HoldsInForce()] if has(act, Rebooted) else []
+    back = On(), *closed_again, Registered(), Advertised(), Healthy()
+    steps: list[Step] = [step for step in back if step not in act]
+    if pace.if_:
+        steps.append(ConditionCleared(pace.if_))
+    return steps
+
+
+def leave_out_last_worker(plan: Planner, hosts: list[Machine]) -> list[Machine]:
+    """Returns the other hosts. To reboot the only host with a worker could strand the run."""
+
+    def would_strand_the_run(host: Machine) -> bool:
+        return bool(plan.workers) and all(
+            host.may_be(worker.machine) and not worker.starts_at_boot for worker in plan.workers
+        )
+
+    refused = list(filter(would_strand_the_run, hosts))
+    if refused == hosts:
+        raise Refused(f"{hosts[0].name} cannot be rebooted: {NO_WAY_BACK}.")
+    plan.each("Leave out the worker's own host", refused, LeftOut(NO_WAY_BACK))
+    return [host for host in hosts if host not in refused]
 
 
 def in_order(plan: Planner, hosts: list[Machine]) -> tuple[list[Machine], list[Machine]]:
@@ -83,19 +139,3 @@ def in_order(plan: Planner, hosts: list[Machine]) -> tuple[list[Machine], list[M
     own = [host for host in hosts if any(host.may_be(worker.machine) for worker in plan.workers)]
     tiers = Tiers.of([host for host in hosts if host not in own])
     return tiers.execute, tiers.access_points + tiers.central + own
-
-
-def covered(plan: Planner) -> CoveredBy:
-    return CoveredBy([host.name for host in plan.all_hosts if host.central])
-
-
-def relisted(plan: Planner, host: Machine) -> list[Step]:
-    return [Relisted(sorted(plan.inventory.missing))] if host.central else []
-
-
-def last_moment(plan: Planner, host: Machine, quiet: QueueQuiet) -> Iterator[Step]:
-    if host.access_point:
-        # The queue stops only now, so that its users' jobs went on starting meanwhile.
-        yield from (quiet, Closed(stops_queue=True), quiet)
-    if host.central:
-        yield covered(plan)

@@ -1,8 +1,7 @@
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import Hosts, workflow
-from poolkeeper.steps.collector import Advertised, Registered
 from poolkeeper.steps.commands import Ran
-from poolkeeper.steps.daemons import HeldOffAhead, OffAhead, On, Restarted
+from poolkeeper.steps.daemons import HeldOffUnlessSchedd, OffUnlessSchedd, Restarted
 from poolkeeper.steps.eviction import WAIT, Eviction
 from poolkeeper.workflows.installing import Target
 from poolkeeper.workflows.pace import Pace
@@ -16,6 +15,5 @@ def rolling_upgrade(
     """Upgrade HTCondor a few hosts at a time, while the pool goes on working."""
     # Daemons stay on until the install has worked, since jobs outlive their schedd only for their lease.
     install = Ran("install"), target.reached(hosts)
-    back = HeldOffAhead(), OffAhead(), Restarted(), On(), Registered(), Advertised()
-    roll(plan, hosts, pace, eviction, "install", [*install, *back], target.checks(hosts))
-    plan.on_cancel("Turn the daemons on again", hosts, On())
+    restart = HeldOffUnlessSchedd(), OffUnlessSchedd(), Restarted()
+    roll(plan, hosts, pace, eviction, "install", [*install, *restart], target.checks(hosts))

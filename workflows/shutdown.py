@@ -1,6 +1,6 @@
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import workflow
-from poolkeeper.hosts.machine import Tiers
+from poolkeeper.pool.machine import Tiers
 from poolkeeper.steps.checks import Fit
 from poolkeeper.steps.emptying import Empty
 from poolkeeper.steps.eviction import Eviction
@@ -26,6 +26,7 @@ def shutdown(
     """
     hosts = plan.all_hosts
     tiers = Tiers.of(hosts)
+    plan.written.turns_pool, plan.written.urgent = "off", True
     plan.check(hosts, Fit())
     plan.tolerate(max_failed, among=tiers.execute)
     whole_pool.close(plan, hosts)

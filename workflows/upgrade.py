@@ -1,11 +1,11 @@
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import workflow
 from poolkeeper.errors import Refused
-from poolkeeper.hosts.machine import Tiers
+from poolkeeper.pool.machine import Tiers
 from poolkeeper.steps.collector import AddressesFiled, Advertised, Registered
 from poolkeeper.steps.daemons import HeldOff, On, Refreshed, Restarted
 from poolkeeper.steps.eviction import Eviction
-from poolkeeper.steps.gate import Gated, Reopened
+from poolkeeper.steps.gate import HoldsInForce, Reopened
 from poolkeeper.steps.matching import Matching
 from poolkeeper.steps.vacating import VacatedJobsChecked
 from poolkeeper.values import Count, Share
@@ -51,9 +51,12 @@ def upgrade(
     plan.each("Restart the other masters", others, *held_off, Restarted(), Registered())
     plan.once("Write the addresses file again", AddressesFiled())
     if stay_off:
-        plan.each("Remove the settings", hosts, Reopened(), On(only), Gated())
+        plan.written.turns_pool = "off"
+        plan.each("Remove the settings", hosts, Reopened(), On(only), HoldsInForce())
     else:
-        plan.each("Turn on what was on before", hosts, Reopened(), On(brief=True), Gated(), Advertised())
+        plan.each(
+            "Turn on what was on before", hosts, Reopened(), On(brief=True), HoldsInForce(), Advertised()
+        )
         plan.once("Wait for the pool to match jobs", Matching())
         plan.each(
             "Look again for the jobs that were vacated",

@@ -1,7 +1,7 @@
 """The parts that the whole-pool workflows share."""
 
 from poolkeeper.engine.planner import Planner
-from poolkeeper.hosts.machine import Machine, Tiers
+from poolkeeper.pool.machine import Machine, Tiers
 from poolkeeper.steps.collector import AddressesFiled
 from poolkeeper.steps.daemons import Off, On, Saved
 from poolkeeper.steps.dependent import dependent_jobs_first

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from typing import NamedTuple
 from unittest.mock import patch
 
-from poolkeeper.condor.queued import Analysis, Prospect, QueuedJob
-from poolkeeper.desk import tokens
-from poolkeeper.engine.ledger import key
-from poolkeeper.engine.marks import Hold
-from poolkeeper.engine.plan import Plan
-from poolkeeper.engine.records import Request, Run, RunState
+from poolkeeper.engine.model.desired_state import Hold
+from poolkeeper.engine.model.plan import Plan
+from poolkeeper.engine.model.run import Request, Run, RunState
+from poolkeeper.engine.store.keys import key
+from poolkeeper.pool.condor.queued import Analysis, Prospect, QueuedJob
+from poolkeeper.requests import tokens
 from sandbox import until
 from sandbox.serving import Served
 from sandbox.simulated import SimulatedPool, Site
@@ -62,7 +62,7 @@ class Installation:
         self.past = size.past_runs // 2
         self.number = self.start_reboot()
         self.hold(self.names[-size.holds :])
-        self.plan = site.desk.preview(site.request(f"vacate {self.host}"))
+        self.plan = site.handler.preview(site.request(f"vacate {self.host}"))
         for _ in range(size.queued):
             self.stored("queued", at=None)
 
@@ -97,7 +97,9 @@ class Installation:
 
     def hold(self, names: list[str]) -> None:
         ledger, now = self.site.ledger, time.time()
-        ledger.amend(names, lambda name, marks: marks.hold(Hold("ada", f"bad disk in {name}", now)))
+        ledger.change_desired(
+            names, lambda name, desired: desired.hold(Hold("ada", f"bad disk in {name}", now))
+        )
         ledger.nudge(names)
         until(lambda: all(self.site.pool[name].closed for name in names), PATIENCE, "the holds")
 

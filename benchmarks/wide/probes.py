@@ -14,8 +14,8 @@ from playwright.sync_api import Browser
 from benchmarks.wide.inputs import Installation
 from poolkeeper import cli
 from poolkeeper.chat import commands
-from poolkeeper.desk.desk import VERBS
 from poolkeeper.engine.workflow import WORKFLOWS
+from poolkeeper.requests.handler import VERBS
 from sandbox.serving import Served
 
 # A command that is not here is given "all" if it takes hosts, and otherwise nothing.

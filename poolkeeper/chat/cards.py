@@ -10,10 +10,11 @@ from msgspec import Struct
 
 from poolkeeper.chat.messages import Message, about_run
 from poolkeeper.chat.platform import Place, Platform, Undelivered, send
-from poolkeeper.desk.desks import Desks
-from poolkeeper.engine.ledger import Ledger, key
-from poolkeeper.engine.records import Run
+from poolkeeper.engine.model.run import Run
+from poolkeeper.engine.store.keys import key
+from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import NotFound
+from poolkeeper.requests.handlers import RequestHandlers
 
 SPACING = 1.2  # Slack allows 50 edits a minute.
 LONGEST_TURN = 30
@@ -60,8 +61,8 @@ def milestone(run: Run) -> str:
 
 
 class Cards:
-    def __init__(self, desks: Desks, platform: Platform) -> None:
-        self.desks, self.platform = desks, platform
+    def __init__(self, handlers: RequestHandlers, platform: Platform) -> None:
+        self.handlers, self.platform = handlers, platform
         self.key, self.turn = key("chat", platform.name, "cards"), key("chat", platform.name, "turn")
 
     def keep_current(self, stopped: threading.Event) -> None:
@@ -74,7 +75,7 @@ class Cards:
 
     def take_turn(self) -> None:
         """One message at most. The turn is in Redis, so that several servers share one rate limit."""
-        ledger, pause, began = self.desks.ledger, SPACING, time.thread_time()
+        ledger, pause, began = self.handlers.ledger, SPACING, time.thread_time()
         if not (ledger.redis.exists(self.key) and ledger.redis.set(self.turn, 1, nx=True, ex=LONGEST_TURN)):
             return
         try:

@@ -7,10 +7,10 @@ import click
 from poolkeeper.chat import reading, requesting
 from poolkeeper.chat.messages import Message, table
 from poolkeeper.chat.requesting import Visit
-from poolkeeper.desk import grammar
-from poolkeeper.desk.desk import VERBS
 from poolkeeper.engine.workflow import WORKFLOWS
 from poolkeeper.errors import Refused, suggestion
+from poolkeeper.requests import grammar
+from poolkeeper.requests.handler import FOR_A_HOST, VERBS
 
 LONGEST_COMMAND = 4000
 POOL_OPTION = click.Option(["--pool"], metavar="NAME")
@@ -23,7 +23,7 @@ def obey(visit: Visit) -> Message:
         front = click.Group(params=[POOL_OPTION], add_help_option=False)
         options, words, _ = front.make_parser(click.Context(front)).parse_args(words_of(visit.delivery.text))
         if isinstance(pool := options.get("pool"), str):
-            visit.pool = visit.desks.config.choose_pool(pool)
+            visit.pool = visit.handlers.config.choose_pool(pool)
         name, *arguments = words or ["help"]
         if name == "help":
             return help_on(arguments[0]) if arguments else overview()
@@ -51,18 +51,28 @@ def steering(verb: str) -> click.Command:
     @click.option("--plan", type=int, hidden=True)
     @click.pass_obj
     def steer(visit: Visit, number: int, plan: int | None, host: str | None = None) -> Message:
-        desk = visit.desks.desk(visit.desks.ledger.run(number).pool)
-        run = desk.command(verb, number, visit.caller, host, plan_version=plan)
+        handler = visit.handlers.handler(visit.handlers.ledger.run(number).pool)
+        run = handler.command(verb, number, visit.caller, host, plan_version=plan)
         return Message(
             [f"Run {number} is {'being cancelled' if run.cancelled_by and not run.ended else run.state}."]
         )
 
-    return click.argument("host")(steer) if verb == "skip" else steer
+    return click.argument("host", required=verb == "skip")(steer) if verb in FOR_A_HOST else steer
+
+
+@click.command(params=grammar.amendments())
+@click.argument("number", metavar="RUN", type=int)
+@click.pass_obj
+def amend(visit: Visit, /, number: int, **values: str | None) -> Message:
+    """Change an open run's terms."""
+    handler = visit.handlers.handler(visit.handlers.ledger.run(number).pool)
+    run = handler.amend(number, grammar.given(click.get_current_context(), values), visit.caller)
+    return Message([f"Run {number} is now: {run.title}"])
 
 
 def offered() -> dict[str, click.Command]:
     workflows = map(requesting.workflow_command, WORKFLOWS.values())
-    every = [*workflows, requesting.confirm, requesting.discard, *map(steering, VERBS)]
+    every = [*workflows, requesting.confirm, requesting.discard, *map(steering, VERBS), amend]
     return {str(command.name): command for command in [*every, *reading.group.commands.values()]}
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from poolkeeper.desk import views
-from poolkeeper.engine.ledger import Ledger
-from poolkeeper.engine.records import Run
+from poolkeeper.engine.model.run import Run
+from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.requests import views
 from poolkeeper.values import counted, printable
 
 LONGEST = 9000  # Bytes. Slack refuses blocks of about 12,000 in all, and Mattermost a post of over 16,383.

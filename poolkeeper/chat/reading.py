@@ -8,13 +8,13 @@ import click
 
 from poolkeeper.chat.messages import Message, about_run, table
 from poolkeeper.chat.requesting import Visit
-from poolkeeper.condor.queued import JobState
-from poolkeeper.desk import agenda, inspection, rights, views
-from poolkeeper.desk import doctor as diagnosing
-from poolkeeper.desk import jobs as job_reads
-from poolkeeper.desk import status as reads
 from poolkeeper.engine.queues import JobFilter
-from poolkeeper.hosts.selection import folded
+from poolkeeper.pool.condor.queued import JobState
+from poolkeeper.pool.selection import folded
+from poolkeeper.requests import agenda, inspection, rights, views
+from poolkeeper.requests import doctor as diagnosing
+from poolkeeper.requests import jobs as job_reads
+from poolkeeper.requests import status as reads
 from poolkeeper.values import Time, clock
 
 group = click.Group()
@@ -27,7 +27,7 @@ limit_option = click.option("--limit", default=20, type=click.IntRange(1, 100), 
 @click.pass_obj
 def status(visit: Visit, hosts: tuple[str, ...], constraint: str | None) -> Message:
     """Show the hosts' states, jobs and holds."""
-    found, alike = visit.desk.ask(reads.status, list(hosts), constraint), defaultdict(list)
+    found, alike = visit.handler.ask(reads.status, list(hosts), constraint), defaultdict(list)
     for host in found.hosts:
         remarks = [*(f"{hold.reason} ({hold.owner})" for hold in host.holds), host.problem]
         alike[host.state, "; ".join(filter(None, remarks))].append(host)
@@ -47,7 +47,7 @@ def status(visit: Visit, hosts: tuple[str, ...], constraint: str | None) -> Mess
 @click.pass_obj
 def runs(visit: Visit, limit: int) -> Message:
     """List runs, newest first."""
-    found = islice((run for run in visit.desks.ledger.runs() if visit.pool in (None, run.pool)), limit)
+    found = islice((run for run in visit.handlers.ledger.runs() if visit.pool in (None, run.pool)), limit)
     rows = ((run.id, run.state, run.request.by, run.title) for run in found)
     return Message(table([("RUN", "STATE", "BY", "WHAT"), *rows]))
 
@@ -57,7 +57,7 @@ def runs(visit: Visit, limit: int) -> Message:
 @click.pass_obj
 def show(visit: Visit, number: int) -> Message:
     """Show where each host of a run stands."""
-    return about_run(visit.desks.ledger, visit.desks.ledger.run(number))
+    return about_run(visit.handlers.ledger, visit.handlers.ledger.run(number))
 
 
 @group.command()
@@ -66,7 +66,7 @@ def show(visit: Visit, number: int) -> Message:
 @click.pass_obj
 def history(visit: Visit, host: str, limit: int) -> Message:
     """List what was done to a host, by whom and why."""
-    events = islice(views.history(visit.desk.ledger, host), limit)
+    events = islice(views.history(visit.handler.ledger, host), limit)
     rows = (
         (event.time and clock(Time.parse(event.time)), event.run or "", event.by, event.text)
         for event in events
@@ -80,7 +80,7 @@ def history(visit: Visit, host: str, limit: int) -> Message:
 @click.pass_obj
 def windows(visit: Visit, start: str | None, end: str | None) -> Message:
     """List the openings of maintenance windows and freezes."""
-    config = visit.desks.config
+    config = visit.handlers.config
     return Message(
         [*agenda.problems(config), *table(agenda.rows(agenda.listing(config, start, end, visit.pool)))]
     )
@@ -91,7 +91,7 @@ def windows(visit: Visit, start: str | None, end: str | None) -> Message:
 @click.pass_obj
 def inspect(visit: Visit, host: str) -> Message:
     """Show a host's version, folders, daemons and slots."""
-    return Message(table(visit.desk.ask(inspection.inspect, host, []).rows()))
+    return Message(table(visit.handler.ask(inspection.inspect, host, []).rows()))
 
 
 @group.command()
@@ -100,7 +100,7 @@ def inspect(visit: Visit, host: str) -> Message:
 def doctor(visit: Visit, hosts: tuple[str, ...]) -> Message:
     """Say whether the pool can be maintained safely."""
     rights.check_admin(visit.caller, "run doctor")
-    found = visit.desk.ask(diagnosing.doctor, list(hosts))
+    found = visit.handler.ask(diagnosing.doctor, list(hosts))
     return Message([found.verdict(), *table(found.rows())])
 
 
@@ -112,7 +112,7 @@ def doctor(visit: Visit, hosts: tuple[str, ...]) -> Message:
 @click.pass_obj
 def jobs(visit: Visit, /, named: tuple[str, ...], **only: Any) -> Message:
     """List jobs."""
-    found = visit.desk.ask(job_reads.jobs, list(named), JobFilter(**only))
+    found = visit.handler.ask(job_reads.jobs, list(named), JobFilter(**only))
     return Message([*found.warnings, *table(found.rows())])
 
 
@@ -121,4 +121,4 @@ def jobs(visit: Visit, /, named: tuple[str, ...], **only: Any) -> Message:
 @click.pass_obj
 def why(visit: Visit, job: str) -> Message:
     """Say why a job is not running."""
-    return Message(list(visit.desk.ask(job_reads.why, job).lines()))
+    return Message(list(visit.handler.ask(job_reads.why, job).lines()))

@@ -10,10 +10,10 @@ from poolkeeper.chat import commands
 from poolkeeper.chat.messages import Message
 from poolkeeper.chat.platform import Delivery, Place, Platform, Undelivered, send
 from poolkeeper.chat.requesting import Visit
-from poolkeeper.desk.desks import Desks
-from poolkeeper.desk.rights import Caller
-from poolkeeper.engine.ledger import key
+from poolkeeper.engine.store.keys import key
 from poolkeeper.errors import Forbidden, Trouble
+from poolkeeper.requests.handlers import RequestHandlers
+from poolkeeper.requests.rights import Caller
 
 PATIENCE = 1.5  # Of the platforms' three seconds.
 CLERKS = 200  # So many that reads which wait on a silent pool cannot hold up a cancel.
@@ -24,8 +24,8 @@ log = structlog.get_logger()
 
 
 class Reception:
-    def __init__(self, desks: Desks) -> None:
-        self.desks = desks
+    def __init__(self, handlers: RequestHandlers) -> None:
+        self.handlers = handlers
         self.clerks = ThreadPoolExecutor(CLERKS, "chat")
         self.in_hand: set[Future[Message | None]] = set()
 
@@ -45,9 +45,9 @@ class Reception:
     def answer(self, delivery: Delivery) -> Message | None:
         try:
             caller, digest = self.identify(delivery), delivery.digest
-            if not self.desks.ledger.redis.set(key("chat", "seen", digest), 1, nx=True, ex=REMEMBERED):
+            if not self.handlers.ledger.redis.set(key("chat", "seen", digest), 1, nx=True, ex=REMEMBERED):
                 return None
-            return commands.obey(Visit(self.desks, delivery, caller, once=f"chat:{digest}"))
+            return commands.obey(Visit(self.handlers, delivery, caller, once=f"chat:{digest}"))
         except Trouble as trouble:
             return Message([str(trouble)])
         except RedisError as error:
@@ -58,7 +58,7 @@ class Reception:
             return Message(["That went wrong. The server's log says why."])
 
     def identify(self, delivery: Delivery) -> Caller:
-        config, platform, user = self.desks.config, delivery.platform, delivery.user
+        config, platform, user = self.handlers.config, delivery.platform, delivery.user
         names = [name for name, person in config.people.items() if user and getattr(person, platform) == user]
         if len(names) != 1:
             log.warning("a chat command from a stranger was refused", platform=platform, user=user)

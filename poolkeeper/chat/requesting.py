@@ -10,16 +10,16 @@ from msgspec import Struct
 from poolkeeper.chat import cards
 from poolkeeper.chat.messages import Button, Message, plan_lines
 from poolkeeper.chat.platform import Delivery, Place
-from poolkeeper.desk import grammar
-from poolkeeper.desk.desk import Desk, make_request, title
-from poolkeeper.desk.desks import Desks
-from poolkeeper.desk.rights import Caller
-from poolkeeper.desk.views import plan_view
-from poolkeeper.engine.ledger import key
-from poolkeeper.engine.plan import Plan
-from poolkeeper.engine.records import Request
+from poolkeeper.engine.model.plan import Plan
+from poolkeeper.engine.model.run import Request
+from poolkeeper.engine.store.keys import FORMAT, key
 from poolkeeper.engine.workflow import Workflow
 from poolkeeper.errors import Forbidden, Refused
+from poolkeeper.requests import grammar
+from poolkeeper.requests.handler import RequestHandler, make_request, title
+from poolkeeper.requests.handlers import RequestHandlers
+from poolkeeper.requests.rights import Caller
+from poolkeeper.requests.views import plan_view
 
 PROPOSAL_LIFETIME = 600
 FLAGS = [
@@ -32,15 +32,15 @@ FLAGS = [
 class Visit(Struct):
     """One command being dealt with. `once` is its idempotency key, and `pool` what --pool said."""
 
-    desks: Desks
+    handlers: RequestHandlers
     delivery: Delivery
     caller: Caller
     once: str
     pool: str | None = None
 
     @property
-    def desk(self) -> Desk:
-        return self.desks.desk(self.pool)
+    def handler(self) -> RequestHandler:
+        return self.handlers.handler(self.pool)
 
 
 class Proposal(Struct):
@@ -54,17 +54,20 @@ def workflow_command(workflow: Workflow) -> click.Command:
     @click.pass_context
     def request(context: click.Context, /, dry_run: bool, yes: bool, **values: Any) -> Message:
         visit: Visit = context.obj
-        asked, desk = make_request(workflow.name, grammar.given(context, values), visit.caller), visit.desk
-        proposal = Proposal(desk.ledger.pool, asked, desk.preview(asked), visit.delivery.place)
-        view = desk.dry_run(asked, proposal.plan, visit.caller) if dry_run else plan_view(proposal.plan)
+        asked, handler = (
+            make_request(workflow.name, grammar.given(context, values), visit.caller),
+            visit.handler,
+        )
+        proposal = Proposal(handler.ledger.pool, asked, handler.preview(asked), visit.delivery.place)
+        view = handler.dry_run(asked, proposal.plan, visit.caller) if dry_run else plan_view(proposal.plan)
         preview = [f"Pool {proposal.pool}: {title(asked)}", *plan_lines(view)]
         if dry_run:
             return Message(preview)
-        if yes or not workflow.asks_first or desk.needs_approval(asked, proposal.plan, visit.caller):
+        if yes or not workflow.asks_first or handler.needs_approval(asked, proposal.plan, visit.caller):
             return submit(visit, proposal, visit.once)
         code = secrets.token_hex(4)
-        desk.ledger.redis.set(
-            key("chat", "proposal", code), msgspec.json.encode(proposal), ex=PROPOSAL_LIFETIME
+        handler.ledger.redis.set(
+            key("chat", "proposal", FORMAT, code), msgspec.json.encode(proposal), ex=PROPOSAL_LIFETIME
         )
         return Message(
             [f"To go ahead, within ten minutes: confirm {code}", *preview],
@@ -76,18 +79,18 @@ def workflow_command(workflow: Workflow) -> click.Command:
 
 
 def submit(visit: Visit, proposal: Proposal, once: str) -> Message:
-    desk = visit.desks.desk(proposal.pool)
-    run = desk.ledger.run_made_by(once)
+    handler = visit.handlers.handler(proposal.pool)
+    run = handler.ledger.run_made_by(once)
     if run is None:
-        run = desk.submit(proposal.request, proposal.plan, visit.caller, once)
-        cards.add(desk.ledger, visit.delivery.platform, run.id, proposal.place)
+        run = handler.submit(proposal.request, proposal.plan, visit.caller, once)
+        cards.add(handler.ledger, visit.delivery.platform, run.id, proposal.place)
     if run.state == "awaiting-approval":
         return Message([f"Run {run.id} needs an admin to say: approve {run.id}"])
     return Message([f"Run {run.id}, {run.title}: {run.state}"])
 
 
 def own_proposal(visit: Visit, code: str) -> Proposal:
-    if (stored := visit.desks.ledger.redis.get(key("chat", "proposal", code))) is None:
+    if (stored := visit.handlers.ledger.redis.get(key("chat", "proposal", FORMAT, code))) is None:
         raise Refused("That preview has expired or was cancelled. Give the command again.")
     proposal = msgspec.json.decode(stored, type=Proposal)
     if (proposal.request.by, proposal.request.via) != (visit.caller.name, visit.caller.via):
@@ -109,7 +112,7 @@ def confirm(visit: Visit, code: str) -> Message:
 def discard(visit: Visit, code: str) -> Message:
     """Drop your own preview."""
     own_proposal(visit, code)
-    visit.desks.ledger.redis.delete(key("chat", "proposal", code))
-    if run := visit.desks.ledger.run_made_by(f"chat:proposal:{code}"):
+    visit.handlers.ledger.redis.delete(key("chat", "proposal", FORMAT, code))
+    if run := visit.handlers.ledger.run_made_by(f"chat:proposal:{code}"):
         raise Refused(f"That is run {run.id} already. To stop it: cancel {run.id}")
     return Message(["Nothing was changed."])

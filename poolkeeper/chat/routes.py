@@ -9,12 +9,12 @@ from fastapi import APIRouter, FastAPI
 from poolkeeper.chat.cards import Cards
 from poolkeeper.chat.platform import Platform
 from poolkeeper.chat.reception import Reception
-from poolkeeper.desk.desks import Desks
+from poolkeeper.requests.handlers import RequestHandlers
 
 
-def router(desks: Desks) -> APIRouter:
+def router(handlers: RequestHandlers) -> APIRouter:
     """Reads the secrets, so a change to [chat] takes a restart. A change to [people] counts at once."""
-    settings, reception, platforms = desks.config, Reception(desks), list[Platform]()
+    settings, reception, platforms = handlers.config, Reception(handlers), list[Platform]()
     if settings.chat.slack:
         from poolkeeper.chat.slack import Slack
 
@@ -28,7 +28,7 @@ def router(desks: Desks) -> APIRouter:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         stopped = threading.Event()
         for platform in platforms:
-            for work in (platform.stay_connected, Cards(desks, platform).keep_current):
+            for work in (platform.stay_connected, Cards(handlers, platform).keep_current):
                 threading.Thread(target=work, args=[stopped], name=platform.name, daemon=True).start()
         yield
         stopped.set()

@@ -13,7 +13,19 @@ from poolkeeper.errors import Trouble, suggestion
 REFUSED = 2
 COMMANDS = {
     "Runs": {
-        "runs": ["runs", "show", "watch", "pause", "resume", "cancel", "retry", "skip", "approve", "deny"]
+        "runs": [
+            "runs",
+            "show",
+            "watch",
+            "pause",
+            "resume",
+            "amend",
+            "cancel",
+            "retry",
+            "skip",
+            "approve",
+            "deny",
+        ]
     },
     "The pool": {
         "hosts": ["status", "history", "addresses"],

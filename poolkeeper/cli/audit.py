@@ -4,7 +4,7 @@ import click
 
 from poolkeeper.cli.output import print_json
 from poolkeeper.cli.session import Session, pass_session
-from poolkeeper.desk.views import event_view
+from poolkeeper.requests.views import event_view
 from poolkeeper.values import Time
 
 

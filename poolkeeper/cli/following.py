@@ -9,11 +9,12 @@ from redis import RedisError
 
 from poolkeeper.cli.output import print_json, print_table, say, table_lines
 from poolkeeper.cli.session import Session
-from poolkeeper.desk import views
-from poolkeeper.engine.ledger import Ledger
-from poolkeeper.engine.records import Event, Run
+from poolkeeper.engine.model.records import Event
+from poolkeeper.engine.model.run import Run
+from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Refused
-from poolkeeper.hosts.selection import folded
+from poolkeeper.pool.selection import folded
+from poolkeeper.requests import views
 from poolkeeper.values import printable
 
 INTERRUPTED = 130

@@ -7,9 +7,9 @@ import click
 
 from poolkeeper.cli.output import print_json, print_table, say, short_time
 from poolkeeper.cli.session import Session, json_option, pass_session
-from poolkeeper.desk import status as reads
-from poolkeeper.desk import views
-from poolkeeper.hosts import selection
+from poolkeeper.pool import selection
+from poolkeeper.requests import status as reads
+from poolkeeper.requests import views
 
 
 @click.command()
@@ -34,12 +34,12 @@ def status(
     """Show each host's state, jobs and holds, or the spread of versions and settings."""
     named = [*hosts, *(selection.from_file(hosts_file) if hosts_file else [])]
     if versions or settings:
-        from poolkeeper.desk.inspection import spread
+        from poolkeeper.requests.inspection import spread
 
-        shares = session.desk.ask(spread, named, list(settings), constraint)
+        shares = session.handler.ask(spread, named, list(settings), constraint)
         print_json(shares) if as_json else print_table(shares.rows())
         return
-    found = session.desk.ask(reads.status, named, constraint)
+    found = session.handler.ask(reads.status, named, constraint)
     say(*found.warnings, err=True)
     if as_json:
         print_json(found)
@@ -59,7 +59,8 @@ def remarks(host: reads.HostStatus) -> str:
     unlimited = "a job has no declared end" if host.state == "draining" else ""
     ends = f"empty by {short_time(host.ends)}" if host.ends else unlimited
     glidein = f"glidein, ends {short_time(host.glidein_ends)}" if host.glidein_ends else ""
-    return "; ".join(filter(None, [*holds, ends, glidein, host.problem]))
+    work = f"run {host.run}: {host.maintenance}" if host.run else ""
+    return "; ".join(filter(None, [work, *holds, ends, glidein, host.problem]))
 
 
 @click.command()
@@ -71,7 +72,7 @@ def remarks(host: reads.HostStatus) -> str:
 @pass_session
 def history(session: Session, host: str, limit: int, as_json: bool) -> None:
     """List what was done to a host, by whom and why."""
-    events = list(islice(views.history(session.desk.ledger, host), limit))[::-1]
+    events = list(islice(views.history(session.handler.ledger, host), limit))[::-1]
     if as_json:
         print_json({"events": events})
     else:
@@ -83,4 +84,4 @@ def history(session: Session, host: str, limit: int, as_json: bool) -> None:
 @pass_session
 def addresses(session: Session) -> None:
     """Print each master's address, even with the collector down."""
-    say(*session.desk.ask(reads.addresses))
+    say(*session.handler.ask(reads.addresses))

@@ -7,10 +7,10 @@ from redis import RedisError
 
 from poolkeeper.cli.output import print_json, print_table, say
 from poolkeeper.cli.session import Session, json_option, pass_session
-from poolkeeper.desk import doctor as diagnosing
-from poolkeeper.desk import inspection
-from poolkeeper.desk.examination import Finding
 from poolkeeper.errors import Refused
+from poolkeeper.requests import doctor as diagnosing
+from poolkeeper.requests import inspection
+from poolkeeper.requests.examination import Finding
 
 
 @click.command()
@@ -23,7 +23,7 @@ def inspect(
     session: Session, host: str, settings: tuple[str, ...], more: tuple[str, ...], as_json: bool
 ) -> None:
     """Show a host's version, folders, daemons and slots, and where settings are defined."""
-    found = session.desk.ask(inspection.inspect, host, [*settings, *more])
+    found = session.handler.ask(inspection.inspect, host, [*settings, *more])
     print_json(found) if as_json else print_table(found.rows())
     sys.exit(bool(found.problems))
 
@@ -37,12 +37,12 @@ def doctor(session: Session, hosts: tuple[str, ...], as_json: bool) -> None:
     session.pool  # noqa: B018  A bad config is a refusal, and not a finding about Redis.
     try:
         session.follow_site_workflows()
-        desk = session.desk
+        handler = session.handler
     except (RedisError, Refused) as error:
         fix = "Start Redis, or check redis_url and its password in the config."
         found = diagnosing.Diagnosis.of([Finding("problem", "redis", f"Redis does not work: {error}", fix)])
     else:
-        found = desk.ask(diagnosing.doctor, list(hosts))
+        found = handler.ask(diagnosing.doctor, list(hosts))
     if as_json:
         print_json(found)
     else:

@@ -7,9 +7,9 @@ import click
 
 from poolkeeper.cli.output import print_json, print_table, say
 from poolkeeper.cli.session import Session, json_option, pass_session
-from poolkeeper.condor.queued import JobState
-from poolkeeper.desk import jobs as reads
 from poolkeeper.engine.queues import JobFilter
+from poolkeeper.pool.condor.queued import JobState
+from poolkeeper.requests import jobs as reads
 
 
 @click.command()
@@ -24,7 +24,7 @@ def jobs(
     session: Session, /, named: tuple[str, ...], hosts: tuple[str, ...], as_json: bool, **only: Any
 ) -> None:
     """List the jobs of all access points, or those of some hosts."""
-    found = session.desk.ask(reads.jobs, [*named, *hosts], JobFilter(**only))
+    found = session.handler.ask(reads.jobs, [*named, *hosts], JobFilter(**only))
     print_json(found) if as_json else print_table(found.rows())
     say(*found.warnings, err=True)
     sys.exit(bool(found.warnings))
@@ -36,5 +36,5 @@ def jobs(
 @pass_session
 def why(session: Session, job: str, as_json: bool) -> None:
     """Say why a job is not running."""
-    found = session.desk.ask(reads.why, job)
+    found = session.handler.ask(reads.why, job)
     print_json(found) if as_json else say(*found.lines())

@@ -7,9 +7,9 @@ import click
 from poolkeeper.cli.following import acknowledge, follow, report
 from poolkeeper.cli.output import print_json, print_table, short_time
 from poolkeeper.cli.session import Session, json_option, pass_session
-from poolkeeper.desk import catalogue, views
-from poolkeeper.desk.rights import Caller
-from poolkeeper.engine.records import Run
+from poolkeeper.engine.model.run import Run
+from poolkeeper.requests import catalogue, grammar, views
+from poolkeeper.requests.rights import Caller
 from poolkeeper.values import clock
 
 run_argument = click.argument("number", metavar="RUN", type=int)
@@ -63,8 +63,8 @@ def steering(verb: str, summary: str) -> click.Command:
     @json_option
     @pass_session
     def steer(session: Session, number: int, as_json: bool, host: str | None = None) -> None:
-        desk = session.desk_of(session.any_ledger.run(number).pool)
-        acknowledge(desk.command(verb, number, Caller.at_terminal(), host), as_json)
+        handler = session.handler_of(session.any_ledger.run(number).pool)
+        acknowledge(handler.command(verb, number, Caller.at_terminal(), host), as_json)
 
     return steer
 
@@ -72,7 +72,20 @@ def steering(verb: str, summary: str) -> click.Command:
 pause = steering("pause", "Start nothing more in a run. Hosts in mid-change finish.")
 resume = steering("resume", "Let a paused run go on.")
 cancel = steering("cancel", "End a run, and put back what it has changed.")
-retry = steering("retry", "Try a run's failed hosts again.")
+retry = click.argument("host", required=False)(
+    steering("retry", "Try a run's failed hosts again, or one host.")
+)
 skip = click.argument("host")(steering("skip", "Let a run go on without a host."))
 approve = steering("approve", "Approve someone else's request.")
 deny = steering("deny", "Turn down a request.")
+
+
+@click.command(params=grammar.amendments())
+@run_argument
+@json_option
+@pass_session
+def amend(session: Session, /, number: int, as_json: bool, **values: str | None) -> None:
+    """Change an open run's terms. Hosts that drain stay closed."""
+    handler = session.handler_of(run_to_describe(session, number).pool)
+    arguments = grammar.given(click.get_current_context(), values)
+    acknowledge(handler.amend(number, arguments, Caller.at_terminal()), as_json)

@@ -26,7 +26,7 @@ def serve(session: Session, port: int | None) -> None:
     session.ensure_service()
     threading.Thread(target=keep_service_running, args=[session], daemon=True).start()
     with suppress(KeyboardInterrupt):
-        run(session.config, session.desk_of, listener)
+        run(session.config, session.handler_of, listener)
 
 
 def keep_service_running(session: Session) -> None:
@@ -47,8 +47,8 @@ def keep_service_running(session: Session) -> None:
 @pass_session
 def token(session: Session, person: str, calendar: bool, listing: bool, revoke: str | None) -> None:
     """Print a new API token for a person in the config."""
-    from poolkeeper.desk import tokens
-    from poolkeeper.desk.rights import Caller
+    from poolkeeper.requests import tokens
+    from poolkeeper.requests.rights import Caller
 
     by, people = Caller.at_terminal().name, session.config.current().people
     if calendar + listing + (revoke is not None) > 1:

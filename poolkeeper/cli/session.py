@@ -12,8 +12,8 @@ from poolkeeper.sections import PoolConfig
 from poolkeeper.service import Service, redis_url, wait_until
 
 if TYPE_CHECKING:
-    from poolkeeper.desk.desk import Desk
-    from poolkeeper.engine.ledger import Ledger
+    from poolkeeper.engine.store.ledger import Ledger
+    from poolkeeper.requests.handler import RequestHandler
 
 
 class Session:
@@ -46,23 +46,23 @@ class Session:
         return service
 
     def _connect(self, pool: str) -> Ledger:
-        from poolkeeper.engine.ledger import Ledger
+        from poolkeeper.engine.store.ledger import Ledger
 
         ledger = Ledger(redis_url(self.config.current()), pool)
         ledger.site  # noqa: B018
         return ledger
 
     def _require_own_pool(self, ledger: Ledger, thoroughly: bool = False) -> None:
-        from poolkeeper.engine import binding
+        from poolkeeper.engine.store import binding
 
         settings = self.config.current().pools.get(ledger.pool, PoolConfig())
         if ledger.knows_hosts() and (thoroughly or not binding.looks_unchanged(ledger, settings)):
             from poolkeeper.engine.pool import Pool
 
-            binding.require_own_pool(Pool.real(self.config, ledger))
+            Pool.real(self.config, ledger).require_own_hosts()
 
     def _require_nothing_open(self, ledger: Ledger, service: Service) -> None:
-        if ledger.open_runs() or any(marks.holds for marks in ledger.marks().values()):
+        if ledger.open_runs() or any(desired.holds for desired in ledger.desired().values()):
             raise Refused(
                 f"The private service in {service.folder} looks after runs or holds of pool {ledger.pool}, "
                 "which this config lacks. Give this config a state_dir of its own, or put both pools in one."
@@ -74,7 +74,7 @@ class Session:
 
     def follow_site_workflows(self) -> None:
         """A worker loads them once, so the private ones start afresh when they have changed."""
-        from poolkeeper.desk.catalogue import fingerprint
+        from poolkeeper.requests.catalogue import fingerprint
 
         if service := self._admitted_service:
             service.stop_workers_if_changed("site-workflows", fingerprint(self.config.current()))
@@ -89,19 +89,19 @@ class Session:
         """For runs and events, which all pools share."""
         return self.ledger_of(self.config.current().pool_names[0])
 
-    def desk_of(self, pool: str) -> Desk:
-        from poolkeeper.desk.desk import Desk
+    def handler_of(self, pool: str) -> RequestHandler:
+        from poolkeeper.requests.handler import RequestHandler
 
-        return Desk(self.config, self.ledger_of(pool))
+        return RequestHandler(self.config, self.ledger_of(pool))
 
     @cached_property
-    def desk(self) -> Desk:
+    def handler(self) -> RequestHandler:
         """Waits for a private worker that has only just been started."""
-        desk = self.desk_of(self.pool)
+        handler = self.handler_of(self.pool)
         if self.service:
-            wait_until(lambda: bool(desk.ledger.workers()))
+            wait_until(lambda: bool(handler.ledger.workers()))
             self.service.require_same_pool(self.pool)
-        return desk
+        return handler
 
 
 pass_session = click.make_pass_decorator(Session)

@@ -8,13 +8,13 @@ import click
 
 from poolkeeper.cli.output import say
 from poolkeeper.cli.session import Session, pass_session
-from poolkeeper.condor.children import Children
-from poolkeeper.condor.facts import Ad
 from poolkeeper.config import find, users_file
-from poolkeeper.engine import census
 from poolkeeper.errors import Fault, Refused
-from poolkeeper.hosts.machine import HOST_NAME
-from poolkeeper.hosts.selection import folded
+from poolkeeper.pool import census
+from poolkeeper.pool.condor.children import Children
+from poolkeeper.pool.condor.facts import Ad
+from poolkeeper.pool.machine import HOST_NAME
+from poolkeeper.pool.selection import folded
 from poolkeeper.sections import Timeouts
 from poolkeeper.values import counted, printable
 

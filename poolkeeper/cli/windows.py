@@ -4,7 +4,7 @@ import click
 
 from poolkeeper.cli.output import print_json, print_table, say
 from poolkeeper.cli.session import Session, json_option, pass_session
-from poolkeeper.desk import agenda
+from poolkeeper.requests import agenda
 
 
 @click.command()

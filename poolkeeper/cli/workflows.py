@@ -10,12 +10,12 @@ from poolkeeper.cli.following import acknowledge, follow
 from poolkeeper.cli.output import print_json, print_table, say
 from poolkeeper.cli.session import Session
 from poolkeeper.config import ConfigFile
-from poolkeeper.desk import catalogue, grammar, views
-from poolkeeper.desk.desk import make_request, title
-from poolkeeper.desk.rights import Caller
-from poolkeeper.engine.records import Request
+from poolkeeper.engine.model.run import Request
 from poolkeeper.engine.workflow import WORKFLOWS
 from poolkeeper.errors import Refused
+from poolkeeper.requests import catalogue, grammar, views
+from poolkeeper.requests.handler import make_request, title
+from poolkeeper.requests.rights import Caller
 from poolkeeper.sections import Config
 
 FLAGS = [
@@ -51,15 +51,15 @@ def workflow_command(name: str) -> click.Command | None:
         caller = Caller.at_terminal()
         request = make_request(name, grammar.given(context, values), caller)
         session.follow_site_workflows()
-        desk = session.desk
-        plan = desk.preview(request)
-        view = desk.dry_run(request, plan, caller) if dry_run else views.plan_view(plan)
-        if delay := desk.delay(request, plan):
+        handler = session.handler
+        plan = handler.preview(request)
+        view = handler.dry_run(request, plan, caller) if dry_run else views.plan_view(plan)
+        if delay := handler.delay(request, plan):
             view.notes = [*view.notes, f"It begins by {delay}."]
         if dry_run:
             print_json(view) if as_json else print_plan(request, view, err=False)
             sys.exit(bool(view.problems))
-        workers = desk.ledger.workers()
+        workers = handler.ledger.workers()
         if workers and all(worker.denied for worker in workers) and not detach:
             raise Refused(f"No worker may administer pool {session.pool}: {workers[0].problem}")
         if workflow.asks_first:
@@ -68,12 +68,12 @@ def workflow_command(name: str) -> click.Command | None:
                 confirm()
         else:
             say(*view.notes, err=True)
-        position = desk.ledger.end_of("events")
-        stored = desk.submit(request, plan, caller)
+        position = handler.ledger.end_of("events")
+        stored = handler.submit(request, plan, caller)
         if detach:
             acknowledge(stored, as_json)
         else:
-            follow(session, desk.ledger, stored.id, position, as_json)
+            follow(session, handler.ledger, stored.id, position, as_json)
 
     parameters = [*grammar.parameters(workflow, local_files=True), *FLAGS]
     positional = [

@@ -8,17 +8,21 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from poolkeeper.condor.dropins import Term
-from poolkeeper.condor.facts import Ad, Command, Daemon, Startd
-from poolkeeper.condor.job import Job
-from poolkeeper.engine.ledger import Change
-from poolkeeper.engine.marks import Hold, Marks
+from poolkeeper.engine.model.desired_state import DesiredState, Hold
+from poolkeeper.engine.model.lane import POOL, Lane
+from poolkeeper.engine.model.notes import Found, Notes
+from poolkeeper.engine.model.plan import Plan
+from poolkeeper.engine.model.records import Ticket
+from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.pool import Pool
-from poolkeeper.engine.records import POOL, Lane, Run, Ticket
+from poolkeeper.engine.store.ledger import Change
 from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
 from poolkeeper.fence import Superseded
-from poolkeeper.hosts.machine import ADDRESS, Machine
-from poolkeeper.hosts.shell import Outcome, Survey
+from poolkeeper.pool.condor.dropins import StandingTerm
+from poolkeeper.pool.condor.facts import Ad, Command, Daemon, Startd
+from poolkeeper.pool.condor.job import Job
+from poolkeeper.pool.machine import ADDRESS, Machine
+from poolkeeper.pool.ssh.shell import Outcome, Survey
 
 
 class Batch:
@@ -30,9 +34,11 @@ class Batch:
         lanes: list[Lane],
         run: Run | None = None,
         ticket: Ticket | None = None,
+        plan: Plan | None = None,
         machines: list[Machine] | None = None,
     ) -> None:
         self.pool, self.run, self.ticket, self.config = pool, run, ticket, pool.config
+        self.plan = plan
         self.names = [lane.host for lane in lanes]
         self.ticket_lock = threading.RLock()
         self._epoch = time.time() - time.monotonic()
@@ -41,9 +47,9 @@ class Batch:
         if machines is None:
             stored = pool.ledger.machines(self.names)
             machines = [stored.get(name) or Machine(name) for name in self.names]
-        marks, applied = pool.ledger.marks(self.names), pool.ledger.applied(self.names)
+        desired, applied = pool.ledger.desired(self.names), pool.ledger.applied(self.names)
         self.hosts = [
-            Host(self, lane, machine, marks.get(lane.host) or Marks(), applied.get(lane.host, 0))
+            Host(self, lane, machine, desired.get(lane.host) or DesiredState(), applied.get(lane.host, 0))
             for lane, machine in zip(lanes, machines, strict=True)
         ]
 
@@ -72,8 +78,10 @@ class Batch:
 
 
 class Host:
-    def __init__(self, batch: Batch, lane: Lane, machine: Machine, marks: Marks, applied: int) -> None:
-        self.batch, self.lane, self.machine, self.marks = batch, lane, machine, marks
+    def __init__(
+        self, batch: Batch, lane: Lane, machine: Machine, desired: DesiredState, applied: int
+    ) -> None:
+        self.batch, self.lane, self.machine, self.desired = batch, lane, machine, desired
         self.applied = applied
         self.name = machine.name
         self.pool = batch.pool
@@ -86,20 +94,26 @@ class Host:
 
     @property
     def run(self) -> Run:
-        assert self.batch.run, "only steps that hold a host to its marks run outside a run"
+        assert self.batch.run, "only steps that hold a host to its desired state run outside a run"
         return self.batch.run
 
     @property
-    def notes(self) -> dict[str, Any]:
-        """Kept for the whole run, and stored when the step ends or waits. Steps share these:
-
-        on, off, build, address, started   its daemons and its master, as `Saved` found them
-        standby                            those of its daemons that run only when it is their turn
-        restarted, boot id                 the run has restarted its master; its boot before the reboot
-        swapped                            its master has yet to read that its daemons are no longer held off
-        installed                          the build that the install left
-        """
+    def notes(self) -> Notes:
         return self.lane.notes
+
+    @property
+    def is_held(self) -> bool:
+        """By this run."""
+        return self.desired.of_run(self.run.id) is not None
+
+    @property
+    def earlier_steps(self) -> list[dict[str, Any]]:
+        """The steps that the plan has for this host before the present one, as they are stored."""
+        stages = self.batch.plan.stages[: self.lane.stage + 1] if self.batch.plan else []
+        own = [stage for stage in stages if self.name in stage.members]
+        return [step for stage in own[:-1] for step in stage.steps] + [
+            step for stage in own[-1:] for step in stage.steps[: self.lane.step]
+        ]
 
     @property
     def waited(self) -> float:
@@ -119,20 +133,20 @@ class Host:
         )
 
     @property
-    def was_on(self) -> list[str]:
-        if "on" not in self.notes:
+    def found(self) -> Found:
+        if self.notes.found is None:
             raise Failure("the workflow needs a Saved() step before this one")
-        return list(self.notes["on"])
+        return self.notes.found
 
     @property
     def due_on(self) -> list[str]:
         """The daemons that should run when the run is over."""
-        return [] if self.marks.dormant else self.was_on
+        return [] if self.desired.dormant else self.found.on
 
     @property
     def awaited(self) -> set[str]:
         """Those of them that must be seen running."""
-        return set(self.due_on).difference(self.notes.get("standby", ()))
+        return set(self.due_on).difference(self.found.standby)
 
     def save_notes(self) -> None:
         """Store them now, before something that cannot be repeated."""
@@ -154,11 +168,11 @@ class Host:
 
     def peer(self, machine: Machine) -> Host:
         """Another host, only to ask it things."""
-        return Host(self.batch, Lane(machine.name), machine, Marks(), 0)
+        return Host(self.batch, Lane(machine.name), machine, DesiredState(), 0)
 
     def run_hold(self, **terms: Any) -> Hold:
         """The run's own hold on this host."""
-        request, earlier = self.run.request, self.marks.of_run(self.run.id)
+        request, earlier = self.run.request, self.desired.of_run(self.run.id)
         reason = f"{request.workflow} by {request.by}" + (f": {request.reason}" if request.reason else "")
         return Hold(
             f"run {self.run.id}", reason, earlier.since if earlier else time.time(), run=self.run.id, **terms
@@ -184,7 +198,7 @@ class Host:
     def note_health_command(self) -> None:
         """So that the host does not pass as healthy if the command drops out of the config in mid-run."""
         if self.command("health"):
-            self.notes["has health command"] = True
+            self.notes.has_health_command = True
 
     def survey(self, daemon: str = "STARTD") -> Survey:
         """Its disk as one kind of daemon would read it, looked at once for each try of a step."""
@@ -195,10 +209,10 @@ class Host:
     def forget_disk(self) -> None:
         self._surveys.clear()
 
-    def put_dropins(self, term: Term | Literal["gone"] | None = None) -> None:
-        dropins = replace(self.marks.dropins(self.config.jobs), term=term)
+    def put_dropins(self, term: StandingTerm | Literal["gone"] | None = None) -> None:
+        dropins = replace(self.desired.dropins(self.config.jobs), term=term)
         self.files_changed |= bool(self.shell.put(self.machine, self.pool.ledger.site, dropins))
-        self.applied = self.marks.serial
+        self.applied = self.desired.serial
 
     def ads(self, daemon: str) -> list[Ad]:
         def ask() -> dict[str, list[Ad]]:

@@ -5,19 +5,32 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from poolkeeper.condor.job import Job
-from poolkeeper.engine.plan import Plan, Stage
+from msgspec.structs import replace
+
+from poolkeeper.engine.model.lane import POOL
+from poolkeeper.engine.model.plan import Plan, Stage
+from poolkeeper.engine.model.records import Presence
+from poolkeeper.engine.model.run import Request, Scope
 from poolkeeper.engine.pool import Inventory, Pool
-from poolkeeper.engine.records import POOL, Presence, Request
-from poolkeeper.engine.step import Step, dump
+from poolkeeper.engine.step import Need, Step, dump
 from poolkeeper.errors import Refused, suggestion
-from poolkeeper.hosts.machine import Machine
-from poolkeeper.hosts.selection import folded, words
+from poolkeeper.pool.condor.job import Job
+from poolkeeper.pool.machine import Machine
+from poolkeeper.pool.selection import folded, words
 from poolkeeper.values import Share
 
 
 class Planner:
-    def __init__(self, pool: Pool, request: Request) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        request: Request,
+        scope: Scope = "hosts",
+        confirmed_hosts: frozenset[str] | None = None,
+    ) -> None:
+        """`confirmed_hosts` are those of the plan that a person saw, if this is to replace it."""
+        self.scope, self.confirmed_hosts = scope, confirmed_hosts
+        self._reached: set[Need] = {"nothing"}
         self.pool, self.request, self.config = pool, request, pool.config
         self.written = Plan(made=time.time())
         self.checks = 0
@@ -42,6 +55,16 @@ class Planner:
             raise Refused(
                 f"Glideins come and go by themselves, and take no part in runs: {folded(glideins)}."
             )
+        return hosts
+
+    def select_requested(self, typed: list[str], constraint: str | None) -> list[Machine]:
+        hosts, confirmed = self.select(typed, constraint), self.confirmed_hosts
+        if confirmed is not None and (new := [host.name for host in hosts if host.name not in confirmed]):
+            if len(new) == len(hosts):
+                raise Refused("It no longer selects any of the hosts that were confirmed.")
+            self.note(f"Left out, as not among the hosts that were confirmed: {folded(new)}.")
+            hosts = [host for host in hosts if host.name in confirmed]
+        self.written.selected += [host.name for host in hosts]
         return hosts
 
     def own_hosts(self, typed: list[str]) -> list[Machine]:
@@ -98,15 +121,36 @@ class Planner:
         self.add(title, [POOL], steps, vital=True, **options)
 
     def on_cancel(self, title: str, hosts: Iterable[Machine], *steps: Step) -> None:
-        """For the hosts that a cancelled run had disturbed. Its holds are released in any case."""
-        self.each(title, hosts, *steps, phase="undo", if_disturbed=True)
+        """For the hosts that a cancelled run had changed. Its holds are released in any case."""
+        self.each(title, hosts, *steps, phase="undo", only_if_changed=True)
 
     def add(self, title: str, names: list[str], steps: Sequence[Step], **options: Any) -> None:
-        acts_from = next((index for index, step in enumerate(steps) if step.disrupts), None)
+        stage = Stage(title, names, [], **options)
+        for step in steps if stage.phase == "work" else ():
+            self._require_need_met(step)
         if names and steps:
-            self.written.stages.append(
-                Stage(title, names, list(map(dump, steps)), acts_from=acts_from, **options)
+            self.written.stages.append(self.with_steps(stage, steps))
+
+    def _require_need_met(self, step: Step) -> None:
+        if step.needs() != "nothing" and not {"closed", step.needs()} <= self._reached:
+            earlier = "Closed() and Empty()" if step.needs() == "empty" else "Closed()"
+            raise Refused(
+                f"The workflow {self.request.workflow} needs {earlier} before {type(step).__name__}."
             )
+        self._reached.add(step.reaches())
+
+    def with_steps(self, stage: Stage, steps: Sequence[Step]) -> Stage:
+        acts = [index for index, step in enumerate(steps) if step.disrupts]
+        reserves = [index for index, step in enumerate(steps) if step.reserves_host]
+        if self.scope in ("holds", "none"):
+            reserves = acts
+        return replace(
+            stage,
+            steps=list(map(dump, steps)),
+            reserves_from=reserves[0] if reserves and stage.hosts != [POOL] else None,
+            acts_from=acts[0] if acts else None,
+            proves_from=acts[-1] + 1 if acts else None,
+        )
 
     def tolerate(self, failed: Share, among: Sequence[Machine]) -> None:
         self.written.max_failed = failed.of(len(among))

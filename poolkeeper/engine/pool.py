@@ -10,16 +10,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from poolkeeper.condor.client import Condor
-from poolkeeper.condor.facts import Ad
-from poolkeeper.condor.job import Job
 from poolkeeper.config import ConfigFile
-from poolkeeper.engine import binding, census
-from poolkeeper.engine.ledger import Ledger, key
+from poolkeeper.engine.store import binding
+from poolkeeper.engine.store.keys import key
+from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Fault, Refused, Trouble
-from poolkeeper.hosts import addresses, selection
-from poolkeeper.hosts.machine import ADDRESS, Machine, in_domains
-from poolkeeper.hosts.shell import Shell
+from poolkeeper.pool import addresses, census, selection
+from poolkeeper.pool.condor.client import Condor
+from poolkeeper.pool.condor.facts import Ad
+from poolkeeper.pool.condor.job import Job
+from poolkeeper.pool.machine import ADDRESS, Machine, in_domains
+from poolkeeper.pool.ssh.shell import Shell
 from poolkeeper.sections import Config, PoolConfig, listed
 from poolkeeper.values import printable, read_text, some
 
@@ -82,11 +83,17 @@ class Pool:
         with ThreadPoolExecutor(self.config.parallel) as threads:
             return list(threads.map(lambda item: context.copy().run(work, item), items))
 
+    def require_own_hosts(self) -> None:
+        """Refuse a config that names another pool's collectors."""
+        binding.require_own_pool(self.ledger, self.condor, self.settings)
+
     def inventory(self) -> Inventory:
         """What the ledger remembers, brought up to date from the collector if that answers."""
         stored = self.ledger.machines()
         if not stored and self.addresses_file.exists():
-            self.learn(addresses.parse(read_text(self.addresses_file)))
+            change = self.ledger.change()
+            change.put_machines(self.identify(addresses.parse(read_text(self.addresses_file))))
+            change.commit()
             stored = self.ledger.machines()
         inventory = Inventory(
             {name: replace(machine) for name, machine in stored.items() if not machine.removed}
@@ -96,14 +103,15 @@ class Pool:
         inventory.doubt = census.UNCONFIRMED if self.ledger.is_partial() else ""
         try:
             bound = binding.stored(self.ledger)
-            binding.require_own_pool(self)
+            self.require_own_hosts()
             masters = self.condor.ads("MASTER")
             self._take_masters(masters, inventory, stored)
             if inventory.doubt or not stored:
                 inventory.doubt = census.doubt(self.condor.query, self.condor.collectors, masters)
                 change.put_partial(bool(inventory.doubt))
             if not stored:
-                binding.bind(change, self, was=bound)
+                named = binding.Binding.of(self.condor.collectors, self.settings)
+                binding.bind(change, self.name, named, was=bound)
             groups = self.config.groups.items()
             matches = {
                 name: self.condor.matching(group.constraint) for name, group in groups if group.constraint
@@ -186,11 +194,11 @@ class Pool:
         except Refused as refusal:
             raise Refused(f"In the config's group {group}, {refusal}") from None
 
-    def learn(self, entries: list[addresses.Entry]) -> list[Machine]:
-        """Remember the masters in an addresses file, asking each for what the file leaves out."""
+    def identify(self, entries: list[addresses.Entry]) -> list[Machine]:
+        """The hosts in an addresses file. Each master is asked for what the file leaves out."""
         known, domains = self.ledger.machines(), self.domains
 
-        def identify(entry: addresses.Entry) -> Machine:
+        def host_of(entry: addresses.Entry) -> Machine:
             name, roles = entry.host, entry.daemons or []
             with suppress(Trouble):
                 name = name or self.condor.settings(entry.address, ["FULL_HOSTNAME"])["FULL_HOSTNAME"].lower()
@@ -205,10 +213,7 @@ class Pool:
             machine = known.get(name, Machine(name))
             return replace(machine, address=entry.address, roles=roles or machine.roles, removed=None)
 
-        machines, change = self.each(identify, entries), self.ledger.change()
-        change.put_machines(machines)
-        change.commit()
-        return machines
+        return self.each(host_of, entries)
 
     def select(self, inventory: Inventory, typed: list[str], constraint: str | None = None) -> list[Machine]:
         """With both names and a constraint, the named hosts that meet it."""

@@ -4,11 +4,11 @@ import re
 
 from msgspec import Struct
 
-from poolkeeper.condor.facts import Ad
-from poolkeeper.condor.queued import JobState, QueuedJob
 from poolkeeper.engine.pool import Pool
 from poolkeeper.errors import Fault, Refused, Trouble, suggestion
-from poolkeeper.hosts.selection import words
+from poolkeeper.pool.condor.facts import Ad
+from poolkeeper.pool.condor.queued import JobState, QueuedJob
+from poolkeeper.pool.selection import words
 from poolkeeper.values import some
 
 MOST_JOBS = 100_000

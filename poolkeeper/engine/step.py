@@ -9,7 +9,7 @@ from poolkeeper.values import as_typed, convert
 
 if TYPE_CHECKING:
     from poolkeeper.engine.host import Host
-    from poolkeeper.engine.marks import Marks
+    from poolkeeper.engine.model.desired_state import DesiredState
 
 STEPS: dict[str, type[Step]] = {}
 
@@ -49,6 +49,7 @@ class Again(Trouble):
     """Raised when what earlier steps did no longer holds. The lane starts over."""
 
 
+Need = Literal["nothing", "closed", "empty"]
 Verdict = Done | Needed | Waiting | Leave
 
 
@@ -60,6 +61,9 @@ class Step(Struct, frozen=True, tag=True, tag_field="step"):
 
     disrupts: ClassVar[bool] = False
     """From here on a lane finishes its stage even if the run is paused or cancelled, or its window closes."""
+
+    shares_host: ClassVar[bool] = False
+    """Its `apply` gets in no other run's way. Otherwise the run first waits to have the host to itself."""
 
     settles_in: ClassVar[float] = 5
     """Seconds before `apply` is repeated."""
@@ -73,18 +77,36 @@ class Step(Struct, frozen=True, tag=True, tag_field="step"):
     def describe(self) -> str:
         return (type(self).__doc__ or type(self).__name__).partition("\n")[0].rstrip(".")
 
-    def before(self, marks: Marks, host: Host) -> None:
+    def needs(self) -> Need:
+        """What the runner confirms with the host itself, right before each `apply`."""
+        return "empty" if self.disrupts else "nothing"
+
+    def reaches(self) -> Need:
+        """The need of later steps that this one meets."""
+        return "nothing"
+
+    @property
+    def reserves_host(self) -> bool:
+        return self.disrupts or not (self.shares_host or type(self).apply is Step.apply)
+
+    def before(self, desired: DesiredState, host: Host) -> None:
         """Change what the host should be like. This is stored before anything is done to it."""
 
     def check(self, host: Host) -> Verdict:
         """By default a step is applied once, and is done if that raises nothing."""
         return Done() if host.lane.applied else Needed()
 
+    def prepare(self, host: Host) -> None:
+        """Slow work for `apply`. It comes before the need is confirmed, so that nothing comes after."""
+
     def apply(self, host: Host) -> None:
         pass
 
-    def after(self, marks: Marks, host: Host) -> None:
+    def after(self, desired: DesiredState, host: Host) -> None:
         """As `before`, once the step is done."""
+
+    def gave_up(self, host: Host) -> None:
+        """Its patience has run out, and the host fails."""
 
     def patience(self, host: Host) -> float | None:
         """Seconds after which waiting becomes failure, or None."""
@@ -98,11 +120,7 @@ def dump(step: Step) -> dict[str, Any]:
     return dict(as_typed(step))
 
 
-def kind_of(stored: dict[str, Any]) -> type[Step]:
+def load(stored: dict[str, Any]) -> Step:
     if stored["step"] not in STEPS:
         raise Failure(f"this worker has no step named {stored['step']}")
-    return STEPS[stored["step"]]
-
-
-def load(stored: dict[str, Any]) -> Step:
-    return convert(stored, kind_of(stored))
+    return convert(stored, STEPS[stored["step"]])

@@ -14,10 +14,10 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
+from poolkeeper.engine.model.run import Scope
 from poolkeeper.engine.planner import Planner
-from poolkeeper.engine.records import Scope
 from poolkeeper.errors import Refused, suggestion
-from poolkeeper.hosts.machine import Machine
+from poolkeeper.pool.machine import Machine
 from poolkeeper.values import Time, convert
 
 REQUIRED = inspect.Parameter.empty
@@ -79,12 +79,8 @@ def group_options(group: Struct) -> Iterator[Option]:
 
 
 class Workflow:
-    """`scope` is what it must have to itself. With `own_holds`, operators need no approval for it."""
-
-    def __init__(
-        self, function: Callable[..., None], scope: Scope, asks_first: bool, own_holds: bool
-    ) -> None:
-        self.function, self.scope, self.asks_first, self.own_holds = function, scope, asks_first, own_holds
+    def __init__(self, function: Callable[..., None], scope: Scope, asks_first: bool) -> None:
+        self.function, self.scope, self.asks_first = function, scope, asks_first
         self.name = function.__name__.replace("_", "-")
         self.description = re.split(r"\n\w+: ", inspect.getdoc(function) or "")[0].strip()
         self.summary = self.description.partition("\n")[0]
@@ -125,7 +121,7 @@ class Workflow:
 
         def argument(each: inspect.Parameter) -> Any:
             if each.annotation == Hosts:
-                return planner.select(values["hosts"], values["constraint"])
+                return planner.select_requested(values["hosts"], values["constraint"])
             if isinstance(each.default, Struct):
                 return type(each.default)(**{name: values[name.rstrip("_")] for name in asdict(each.default)})
             return values[each.name.rstrip("_")]
@@ -136,11 +132,9 @@ class Workflow:
 WORKFLOWS: dict[str, Workflow] = {}
 
 
-def workflow(
-    scope: Scope = "hosts", *, asks_first: bool = True, own_holds: bool = False
-) -> Callable[[Callable[..., None]], Workflow]:
+def workflow(scope: Scope = "hosts", *, asks_first: bool = True) -> Callable[[Callable[..., None]], Workflow]:
     def register(function: Callable[..., None]) -> Workflow:
-        made = Workflow(function, scope, asks_first, own_holds)
+        made = Workflow(function, scope, asks_first)
         WORKFLOWS[made.name] = made
         return made
 

@@ -2,10 +2,10 @@
 
 import re
 
-from poolkeeper.condor.facts import short_build, version
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Step, Verdict
 from poolkeeper.errors import Failure
+from poolkeeper.pool.condor.facts import short_build, version
 from poolkeeper.steps.access import keep_access
 from poolkeeper.steps.commands import failed
 from poolkeeper.steps.rehearsal import Rehearsed
@@ -25,7 +25,7 @@ class NewBuild(Step, frozen=True):
     ahead: list[str] = []
 
     def check(self, host: Host) -> Verdict:
-        installed, before = host.survey().build, host.notes["build"]
+        installed, before = host.survey().build, host.found.build
         if not installed.startswith("$CondorVersion"):
             raise failed(host, "install", f"condor_version does not work after the install: {installed}")
         if self.to and not is_version(installed, self.to):
@@ -45,7 +45,7 @@ class NewBuild(Step, frozen=True):
             require_sound_config(host)
         except Failure as failure:
             raise Failure(f"under the new build, {failure}") from None
-        host.notes["installed"] = installed
+        host.notes.installed = installed
         return Done()
 
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Leave, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault, Trouble, Unreachable
-from poolkeeper.hosts.knobs import Knob
-from poolkeeper.hosts.machine import Machine
-from poolkeeper.hosts.shell import Outcome
+from poolkeeper.pool.machine import Machine
+from poolkeeper.pool.ssh.knobs import Knob
+from poolkeeper.pool.ssh.shell import Outcome
 from poolkeeper.steps.enforcing import require_closable
 from poolkeeper.steps.rehearsal import Rehearsed
 from poolkeeper.steps.settings import daemon_list
@@ -34,19 +34,19 @@ class Fit(Rehearsed, frozen=True):
             except Trouble as trouble:
                 troubles[way] = trouble
         if not troubles:
-            host.notes.pop("silent", None)
+            host.notes.silent = False
             return Done()
         report = "; ".join(map(str, troubles.values()))
         faults = [trouble for trouble in troubles.values() if isinstance(trouble, Fault)]
         if len(faults) == len(troubles) == 1 and host.lane.faults < SECOND_CHANCES:
             raise faults[0]
-        if not isinstance(troubles.get("master"), Unreachable) or host.machine.vital or host.lane.held:
+        if not isinstance(troubles.get("master"), Unreachable) or host.machine.vital or host.is_held:
             raise Failure(report)
         if is_known_to_be_down(host):
             return Leave("absent", f"it was down before the run began: {report}")
         if host.faulting_for < host.longest_silence and host.batch.ticket:
             raise Unreachable(report)
-        host.notes["silent"] = True
+        host.notes.silent = True
         return Leave("absent", f"it does not answer, and may have jobs: {report}")
 
     def fault_patience(self, host: Host) -> float:
@@ -132,13 +132,13 @@ class Needs(Rehearsed, frozen=True):
     command: str
 
     def check(self, host: Host) -> Verdict:
-        if host.lane.held or host.lane.disturbed or attempt(host, self.command).status == 0:
+        if host.is_held or host.lane.was_changed or attempt(host, self.command).status == 0:
             return Done()
         host.remark(f"Passed over, since {self.command} is false.")
         return Leave("done", "")
 
 
-class NeedsNoMore(Step, frozen=True):
+class ConditionCleared(Step, frozen=True):
     """The --if command has become false."""
 
     command: str
@@ -159,17 +159,17 @@ class Healthy(Step, frozen=True):
         return host.config.timeouts.health
 
     def check(self, host: Host) -> Verdict:
-        is_asked_for = host.command("health") or host.notes.get("has health command")
+        is_asked_for = host.command("health") or host.notes.has_health_command
         if is_asked_for and (outcome := attempt(host, "health")).status != 0:
             return Waiting(f"the health command to pass ({complaint(outcome)})")
-        if (before := host.notes.get("broken slots")) is not None:
+        if (before := host.notes.broken_slots) is not None:
             broken = [slot for startd in host.startds().values() for slot in startd.broken]
             if len(broken) > before:
                 raise Failure(f"{broken[0].name} is broken: {broken[0].broken}")
         return Done()
 
 
-class Unhindered(Step, frozen=True):
+class NotHeldBack(Step, frozen=True):
     """The site's hold_back command lets the run go on."""
 
     def patience(self, host: Host) -> None:
@@ -183,10 +183,16 @@ class Unhindered(Step, frozen=True):
         return Done()
 
 
-class CoveredBy(Step, frozen=True):
-    """The other central managers are healthy."""
+class OtherCollectorsUp(Step, frozen=True):
+    """The other central managers are up."""
 
     others: list[str]
+    last_look: bool = False
+
+    @property
+    def reserves_host(self) -> bool:
+        """So that no other run takes another central manager down after this has looked."""
+        return self.last_look
 
     def patience(self, host: Host) -> None:
         return None

@@ -3,15 +3,14 @@
 from contextlib import suppress
 from typing import ClassVar
 
-from poolkeeper.condor.facts import Ad, Daemon
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault, Trouble
-from poolkeeper.hosts import addresses
-from poolkeeper.hosts.machine import ADDRESS, Machine
-from poolkeeper.hosts.selection import folded
+from poolkeeper.pool import addresses
+from poolkeeper.pool.condor.facts import Ad, Daemon
+from poolkeeper.pool.machine import ADDRESS, Machine
+from poolkeeper.pool.selection import folded
 from poolkeeper.steps.enforcing import hurry_master
-from poolkeeper.steps.gate import Reopened
 from poolkeeper.steps.prompting import prompt_schedd, prompt_schedds
 
 ADVERTISED = {"STARTD", "SCHEDD"}
@@ -43,11 +42,11 @@ class Registered(Step, frozen=True):
 
     def patience(self, host: Host) -> float:
         timeouts = host.config.timeouts
-        return 2 * timeouts.reboot if host.notes.get("new") else 2 * timeouts.start
+        return 2 * timeouts.reboot if host.notes.is_new else 2 * timeouts.start
 
     def check(self, host: Host) -> Verdict:
         for ad in listed(host, "MASTER"):
-            is_old = host.notes.get("restarted") and ad.started == host.notes.get("started")
+            is_old = host.notes.restarted and host.notes.found and ad.started == host.found.started
             if not is_old and is_current(host, ad):
                 host.relocate(ad.address)
                 return Done()
@@ -57,22 +56,11 @@ class Registered(Step, frozen=True):
         hurry_master(host)
 
 
-class Rejoined(Reopened, frozen=True):
-    """The run's hold is gone from the host.
-
-    For a host that has just booted: its master is also made to advertise.
-    """
-
-    def apply(self, host: Host) -> None:
-        super().apply(host)
-        if not host.lane.applied:
-            hurry_master(host)
-
-
 class Advertised(Step, frozen=True):
     """The collector lists the startd and the schedd, if they were on."""
 
     eager: ClassVar[bool] = True
+    shares_host: ClassVar[bool] = True
 
     def check(self, host: Host) -> Verdict:
         for daemon in sorted(ADVERTISED & host.awaited):
@@ -120,7 +108,7 @@ class Relisted(Step, frozen=True):
             for daemon in ADVERTISED
             for ad in host.condor.query("ads", [collector.address], daemon, None)
         }
-        found.update((name, daemon) for name, daemon in host.notes.get("not to be listed", ()))
+        found.update(host.notes.not_to_be_listed)
         return [
             machine
             for machine in host.pool.ledger.machines().values()
@@ -129,7 +117,7 @@ class Relisted(Step, frozen=True):
         ]
 
     def apply(self, host: Host) -> None:
-        def tell(machine: Machine) -> list[list[str]]:
+        def tell(machine: Machine) -> list[tuple[str, str]]:
             """Returns the daemons that are not to be waited for."""
             peer, running = host.peer(machine), {}
             try:
@@ -139,19 +127,20 @@ class Relisted(Step, frozen=True):
                     return []
                 host.remark(f"{machine.name} is not listed, and cannot be asked to advertise: {trouble}.")
                 running = {}
-            return [[machine.name, daemon] for daemon in ADVERTISED - running.keys()]
+            return [(machine.name, daemon) for daemon in ADVERTISED - running.keys()]
 
         for excused in host.pool.each(tell, self.unlisted(host)):
-            host.notes.setdefault("not to be listed", []).extend(excused)
+            host.notes.not_to_be_listed.extend(excused)
 
 
 class AddressesFiled(Step, frozen=True):
     """Every master's address, and the daemons that it had on, are in the addresses file."""
 
     def apply(self, host: Host) -> None:
-        lanes, path = host.peers(), host.pool.addresses_file
+        path = host.pool.addresses_file
+        on = {name: lane.notes.found.on for name, lane in host.peers().items() if lane.notes.found}
         entries = (
-            addresses.Entry(machine.address, name, lanes[name].notes.get("on") if name in lanes else None)
+            addresses.Entry(machine.address, name, on.get(name))
             for name, machine in sorted(host.pool.ledger.machines().items())
             if machine.address and not machine.removed
         )

@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import ClassVar
 
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
+from poolkeeper.engine.step import Done, Need, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault, Trouble
-from poolkeeper.hosts.shell import Outcome
+from poolkeeper.pool.ssh.shell import Outcome
 from poolkeeper.steps.access import note_access
 from poolkeeper.steps.checks import complaint
-from poolkeeper.steps.gate import confirm_ready_to_restart
+from poolkeeper.steps.gate import ready_to_restart
 
 LINGER = 2  # A quick command is seen to end on the connection that started it.
 KILLED = 128
@@ -19,11 +19,21 @@ KILLED = 128
 def marker(host: Host, name: str) -> str:
     """Names one try of a command. A person's retry gets a new one only after the last has failed."""
     run = f"{host.run.id}.{host.run.created:.0f}"  # Numbers repeat if Redis is restored from a copy.
-    return f"{host.pool.ledger.site}-{run}-{name}-{host.notes.get(f'tries of {name}', 0)}"
+    return f"{host.pool.ledger.site}-{run}-{name}-{host.notes.failed_tries.get(name, 0)}"
+
+
+def numbered(host: Host, name: str, **fields: str) -> str:
+    """A plan may have the same command twice, as steps with the same `fields`. The second is NAME.2."""
+    earlier = sum(fields.items() <= step.items() for step in host.earlier_steps)
+    return f"{name}.{earlier + 1}" if earlier else name
+
+
+def count_failed_try(host: Host, name: str) -> None:
+    host.notes.failed_tries[name] = host.notes.failed_tries.get(name, 0) + 1
 
 
 def failed(host: Host, name: str, why: str) -> Failure:
-    host.notes[f"tries of {name}"] = host.notes.get(f"tries of {name}", 0) + 1
+    count_failed_try(host, name)
     return Failure(why)
 
 
@@ -71,14 +81,19 @@ class Ran(Once, frozen=True):
         return f"The {self.command} command has run"
 
     def name(self, host: Host) -> str:
-        return self.command
+        return numbered(host, self.command, step="Ran", command=self.command)
 
-    def apply(self, host: Host) -> None:
-        if self.command == "install" and host.by_ssh and "access" not in host.notes:
+    def needs(self) -> Need:
+        return "empty" if self.when_empty else "nothing"
+
+    def prepare(self, host: Host) -> None:
+        if self.command == "install" and host.by_ssh and host.notes.access_rules is None:
             note_access(host)
             host.save_notes()
         if self.when_empty:
-            confirm_ready_to_restart(host)  # A package may restart the service.
+            ready_to_restart(host)  # A package may restart the service.
+
+    def apply(self, host: Host) -> None:
         self.start(host, host.command(self.command) or self.otherwise)
 
 
@@ -89,17 +104,17 @@ class Rebooted(Once, frozen=True):
     eager: ClassVar[bool] = True
 
     def name(self, host: Host) -> str:
-        return "reboot"
+        return numbered(host, "reboot", step="Rebooted")
 
     def patience(self, host: Host) -> float:
         return host.config.timeouts.reboot
 
     def check(self, host: Host) -> Verdict:
-        if "boot id" not in host.notes:
+        if self.name(host) not in host.notes.boot_ids:
             return Needed()
         try:
             # The marker alone would not do: a diskless host loses it.
-            if host.shell.boot_id(host.machine) != host.notes["boot id"]:
+            if host.shell.boot_id(host.machine) != host.notes.boot_ids[self.name(host)]:
                 return Done()
             outcome = self.outcome(host)
         except Fault:
@@ -109,15 +124,21 @@ class Rebooted(Once, frozen=True):
         if not outcome.started:
             return Needed()
         if outcome.status and outcome.status < KILLED and not outcome.rebooted:
-            raise failed(host, "reboot", f"the reboot command failed with {complaint(outcome)}")
+            raise failed(host, self.name(host), f"the reboot command failed with {complaint(outcome)}")
         return Waiting("it to go down for its reboot")
+
+    def gave_up(self, host: Host) -> None:
+        """A retry sends the command again, but only if the host is still in the same boot."""
+        count_failed_try(host, self.name(host))
+
+    def prepare(self, host: Host) -> None:
+        ready_to_restart(host)
 
     def apply(self, host: Host) -> None:
         if not (command := host.command("reboot")):
             raise Failure("the config has no command named reboot")
-        confirm_ready_to_restart(host)
-        boot_id = host.notes.setdefault("boot id", host.shell.boot_id(host.machine))
-        host.notes["restarted"] = True
+        boot_id = host.notes.boot_ids.setdefault(self.name(host), host.shell.boot_id(host.machine))
+        host.notes.restarted = True
         host.save_notes()
         # However late this arrives, it reboots no later boot.
         same_boot = f'[ "$(cat /proc/sys/kernel/random/boot_id)" = {shlex.quote(boot_id)} ] || exit 0'

@@ -8,15 +8,15 @@ import time
 
 from msgspec.structs import replace
 
-from poolkeeper.condor.job import Job
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.step import Done, Step, Verdict, Waiting
+from poolkeeper.pool.condor.job import Job
 from poolkeeper.steps.collector import advertise
 from poolkeeper.steps.eviction import Eviction, listing
-from poolkeeper.steps.waits import age, start_of
+from poolkeeper.steps.waits import age
 
-FOUND, SINCE = "dependent jobs", "only dependent jobs since"
+ONLY_DEPENDENT = "only dependent jobs"
 
 
 class NoDependentJobs(Step, frozen=True):
@@ -33,18 +33,20 @@ class NoDependentJobs(Step, frozen=True):
         return None
 
     def check(self, host: Host) -> Verdict:
+        if self.eviction.evict_after is not None:  # The run has been amended.
+            return Done()
         now, schedds = time.time(), host.running("SCHEDD").values()
-        known = {start for lane in host.peers().values() for start in lane.notes.get(FOUND, ())}
+        known = {start for lane in host.peers().values() for start in lane.notes.dependent_jobs or ()}
         # A newcomer counts only once it has lasted, or a stream of short ones would never let the run go on.
-        least_age = host.config.timeouts.unreachable if FOUND in host.notes else 0
+        least_age = host.config.timeouts.unreachable if host.notes.dependent_jobs is not None else 0
         jobs = [
             job
             for schedd in schedds
             for job in host.condor.jobs(schedd.address)
-            if start_of(job) in known
+            if job.start in known
             or (job.dependent and job.age(now) >= least_age and self.waits_for(job, now))
         ]
-        host.notes[FOUND] = [start_of(job) for job in jobs]
+        host.notes.dependent_jobs = [job.start for job in jobs]
         if not jobs:
             return Done()
         if (waited_for := listing(jobs)) not in host.lane.why:
@@ -68,13 +70,14 @@ def dependent_jobs_first(plan: Planner, jobs: list[Job], eviction: Eviction, for
     return [step]
 
 
-def noting_deadlock(host: Host, jobs: list[Job], waiting: Waiting) -> Waiting:
+def noting_deadlock(host: Host, jobs: list[Job], waiting: Waiting, eviction: Eviction) -> Waiting:
     """The same wait for `jobs`, marked as deadlocked once it has long been for dependent jobs alone."""
-    known = host.notes.get(FOUND, ())
+    known = host.notes.dependent_jobs or []
     # The jobs that gave it away may leave the queue, while it has more to submit.
-    host.notes[FOUND] = found = [start_of(job) for job in jobs if job.dependent or start_of(job) in known]
-    if len(found) < len(jobs):
-        host.notes.pop(SINCE, None)
+    found = [job.start for job in jobs if job.dependent or job.start in known]
+    host.notes.dependent_jobs = found
+    if len(found) < len(jobs) or eviction.evict_after is not None:
+        host.notes.first_seen.pop(ONLY_DEPENDENT, None)
         return waiting
-    left = host.config.timeouts.unreachable - age(host, host.notes, SINCE)
+    left = host.config.timeouts.unreachable - age(host, ONLY_DEPENDENT)
     return replace(waiting, deadlocked=True) if left <= 0 else replace(waiting, until=time.time() + left)

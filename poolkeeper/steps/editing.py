@@ -1,11 +1,11 @@
 """One edit to one config file: what it would do, and how it is taken back."""
 
-from poolkeeper.condor.edits import Edit
-from poolkeeper.condor.facts import Daemon
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Step
 from poolkeeper.errors import Failure
-from poolkeeper.hosts.settings import ConfigFiles, Disk, exactly
+from poolkeeper.pool.condor.edits import Edit
+from poolkeeper.pool.condor.facts import Daemon
+from poolkeeper.pool.ssh.settings import ConfigFiles, Disk, exactly
 from poolkeeper.steps.settings import KINDS, copy_key, lost_daemons, own_file
 from poolkeeper.steps.soundness import require_sound_config
 
@@ -75,13 +75,13 @@ class Editing(Step, frozen=True):
     def put_back(self, host: Host) -> bool:
         restored = files(host).put_back(self.path(host), copy_key(host, "settings"))
         # Even if an earlier try restored the file: it may have got no further.
-        if told := host.notes.get("told"):
+        if told := host.notes.reread and host.notes.reread.pids:
             if error := files(host).read(["MASTER"], "^LOG$").error:
                 raise Failure(f"its HTCondor config does not parse: {error}")
             # By signal, since the change may have locked this worker out. A master passes it on.
             pids = [told["MASTER"]] if "MASTER" in told else told.values()
             files(host).hang_up_with(copy_key(host, "loaded"), own_file(host, "loaded"), pids)
-            del host.notes["told"]
+            host.notes.reread = None
         return restored
 
 

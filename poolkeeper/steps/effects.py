@@ -3,13 +3,11 @@
 from collections import defaultdict
 from contextlib import suppress
 
-import msgspec
-
-from poolkeeper.condor.facts import Daemon
-from poolkeeper.condor.job import Job
 from poolkeeper.engine.host import Host
+from poolkeeper.engine.model.notes import Reread
 from poolkeeper.errors import Failure, Fault, Trouble
-from poolkeeper.hosts.machine import Machine
+from poolkeeper.pool.condor.facts import Daemon
+from poolkeeper.pool.machine import Machine
 from poolkeeper.steps.collector import advertise
 from poolkeeper.values import some
 
@@ -17,14 +15,12 @@ MOST_WITNESSES = 3
 
 
 def note_jobs(host: Host, running: dict[str, Daemon]) -> None:
-    if "jobs before" not in host.notes:
-        host.notes["jobs before"] = msgspec.to_builtins(
-            [job for job in host.jobs(host.startds(running)) if job.schedd]
-        )
+    if host.notes.jobs_before is None:
+        host.notes.jobs_before = [job for job in host.jobs(host.startds(running)) if job.schedd]
 
 
 def require_jobs_unharmed(host: Host) -> None:
-    before = msgspec.convert(host.notes.pop("jobs before", []), list[Job])
+    before, host.notes.jobs_before = host.notes.jobs_before or [], None
     still_there = (
         {slot.job for startd in host.startds().values() for slot in startd.claimed} if before else set()
     )
@@ -38,11 +34,11 @@ def require_jobs_unharmed(host: Host) -> None:
                 raise Failure(some(f"job {job.label} {fates[job.id]}" for job in jobs if job.id in fates))
 
 
-def unheard(host: Host) -> str:
+def unheard(host: Host, sent: Reread) -> str:
     """After a change to who can talk to whom: the daemon that the collector has yet to hear from, if any."""
-    if not host.notes.get("changed access"):
+    if not sent.changes_access:
         return ""
-    running, told = host.running(), host.notes["told at"]
+    running, told = host.running(), sent.sent_at
     for daemon in sorted(running.keys() & {"STARTD", "SCHEDD", "NEGOTIATOR"}):
         if last_heard(host, host.condor.collectors, daemon, host.name)[1] < told:
             return f"its {daemon.lower()}"

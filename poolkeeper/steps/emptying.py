@@ -4,34 +4,34 @@ import time
 from contextlib import suppress
 from typing import ClassVar
 
-import msgspec
-
-from poolkeeper.condor.facts import Startd
-from poolkeeper.condor.job import Job
+from poolkeeper.engine.execute.guards import closed_startds, require_hold
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.step import Done, Needed, Step, Verdict, Waiting
+from poolkeeper.engine.step import Done, Need, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault
+from poolkeeper.pool.condor.facts import Startd
+from poolkeeper.pool.condor.job import Job
 from poolkeeper.steps.dependent import noting_deadlock
 from poolkeeper.steps.eviction import Eviction, ending, listing
-from poolkeeper.steps.gate import closed_startds, require_hold
 from poolkeeper.steps.prompting import prompt_schedds
 from poolkeeper.steps.vacating import report_lost_jobs, vacate_at_schedd
-from poolkeeper.steps.waits import age, start_of
+from poolkeeper.steps.waits import age
 from poolkeeper.values import counted
 
 NEWS_OF_LEAVING = 30  # How long a schedd gets to hear that a job has left its host.
 DAGMAN_REACTS_IN = 11  # Two of its stock intervals between looks at the jobs' log.
+AT_REST = "DAGs at rest"
 VACATE_AGAIN = 900  # Longer than the stock MachineMaxVacateTime.
 
 
 def closed_at(host: Host) -> float:
-    hold = host.marks.of_run(host.run.id)
-    return max(hold.since if hold else 0, host.lane.due_by)
+    hold = host.desired.of_run(host.run.id)
+    return max(hold.since if hold else 0, host.lane.due_by, host.run.evict_after_set)
 
 
 def prompt_for_vacated(host: Host) -> None:
     """Unprompted, a vacated job can sit Idle for minutes beside open hosts."""
-    if addresses := set(host.notes.pop("to prompt", ())):
+    addresses, host.notes.schedds_to_prompt = host.notes.schedds_to_prompt, []
+    if addresses:
         with suppress(Fault):
             prompt_schedds(host, [ad for ad in host.condor.ads("SCHEDD") if ad.address in addresses])
 
@@ -51,13 +51,17 @@ class Empty(Step, frozen=True):
     preemptable: bool = False
     gives_back: bool = False
     settles_in: ClassVar[float] = 0.5
+    shares_host: ClassVar[bool] = True
+
+    def reaches(self) -> Need:
+        return "nothing" if self.leaves else "empty"
 
     def patience(self, host: Host) -> None:
         return None
 
     def check(self, host: Host) -> Verdict:
         startds, now = closed_startds(host), time.time()
-        jobs, sent = self.jobs(host, startds), host.notes.get("vacate sent", {})
+        jobs, sent = self.jobs(host, startds), host.notes.vacate_sent
         if wanted := self.to_vacate(host, jobs):
             has_turn = host.lane.turn == "held"
             return (
@@ -65,11 +69,11 @@ class Empty(Step, frozen=True):
                 if has_turn
                 else Waiting(f"its turn to vacate {listing(wanted)}", turn=True, watched=True)
             )
-        if leaving := [job for job in jobs if sent.get(start_of(job))]:
+        if leaving := [job for job in jobs if sent.get(job.start)]:
             return Waiting(f"the vacating of {listing(leaving)}", turn=True)
         if unheard := self.unheard_of(host):
             return Waiting(f"the checkpoint of {listing(unheard)}", turn=True)
-        if "to prompt" in host.notes:
+        if host.notes.schedds_to_prompt:
             report_lost_jobs(host)
         prompt_for_vacated(host)
         if jobs and self.leaves and self.eviction.evict_after is None:
@@ -79,7 +83,7 @@ class Empty(Step, frozen=True):
             return Done()
         if jobs:
             waiting = Waiting(listing(jobs) + ending(jobs), self.next_chance(host, jobs, now), watched=True)
-            return noting_deadlock(host, jobs, waiting) if self.gives_back else waiting
+            return noting_deadlock(host, jobs, waiting, self.eviction) if self.gives_back else waiting
         if self.leaves or self.for_now or not any(startd.claimed for startd in startds.values()):
             return Done()
         return Needed("its last claim to be released")
@@ -93,8 +97,8 @@ class Empty(Step, frozen=True):
         jobs = self.to_vacate(host, self.jobs(host, startds)) if host.lane.turn == "held" else []
         if not jobs:
             return
-        expected = host.notes.setdefault("checkpoints", {})
-        expected |= {start_of(job): msgspec.to_builtins(job) for job in jobs if job.schedd}
+        expected = host.notes.checkpoints
+        expected |= {job.start: job for job in jobs if job.schedd}
         host.save_notes()
         by_job = {slot.job: (address, slot) for address, slot in slots.values()}
         for job in jobs:
@@ -105,13 +109,13 @@ class Empty(Step, frozen=True):
                     host.remark(
                         f"Job {job.label} is waited for: it has retirement time, and its schedd denies us."
                     )
-                    host.notes.get("vacate sent", {}).pop(start_of(job), None)
-                    host.notes.setdefault("vacate denied", {})[start_of(job)] = time.time()
-                    expected.pop(start_of(job), None)
+                    host.notes.vacate_sent.pop(job.start, None)
+                    host.notes.vacate_denied[job.start] = time.time()
+                    expected.pop(job.start, None)
                     continue
                 host.condor.vacate_slot(address, slot.name)
-            host.notes.setdefault("vacate sent", {})[start_of(job)] = time.time()
-            host.notes.setdefault("to prompt", []).append(job.schedd)
+            host.notes.vacate_sent[job.start] = time.time()
+            host.notes.schedds_to_prompt.append(job.schedd)
             host.remark(f"Vacated job {job.label}.")
 
     def jobs(self, host: Host, startds: dict[str, Startd]) -> list[Job]:
@@ -122,17 +126,17 @@ class Empty(Step, frozen=True):
         ]
 
     def is_filler(self, host: Host, job: Job) -> bool:
-        return job.preemptable and (self.preemptable or any(hold.preemptable for hold in host.marks.holds))
+        return job.preemptable and (self.preemptable or any(hold.preemptable for hold in host.desired.holds))
 
     def to_vacate(self, host: Host, jobs: list[Job]) -> list[Job]:
-        now, tried = time.time(), host.notes.get("vacate denied", {}) | host.notes.get("vacate sent", {})
+        now, tried = time.time(), host.notes.vacate_denied | host.notes.vacate_sent
         deadline = self.eviction.deadline(closed_at(host))
         overdue, due = deadline is not None and now >= deadline, now >= host.lane.due_by
         return [
             job
             for job in jobs
             if overdue or self.is_filler(host, job) or (due and self.eviction.allows(job, now))
-            if tried.get(start_of(job), 0) < now - VACATE_AGAIN
+            if tried.get(job.start, 0) < now - VACATE_AGAIN
         ]
 
     def next_chance(self, host: Host, jobs: list[Job], now: float) -> float | None:
@@ -144,20 +148,19 @@ class Empty(Step, frozen=True):
 
     def unheard_of(self, host: Host) -> list[Job]:
         """An empty host proves neither that a vacated job saved its work nor that it will run again."""
-        expected, unheard = host.notes.get("checkpoints", {}), []
-        for start, stored in list(expected.items()):
-            job = msgspec.convert(stored, Job)
+        expected, unheard = host.notes.checkpoints, []
+        for start, job in list(expected.items()):
             try:
                 arrived = host.condor.checkpoint_arrived(job)
             except Fault:
                 arrived = None
             in_doubt = arrived is None or (job.sends_files_on_evict and not arrived)
-            if in_doubt and age(host, stored, "left") < (NEWS_OF_LEAVING if arrived is None else 2):
+            if in_doubt and age(host, f"{start} left") < (NEWS_OF_LEAVING if arrived is None else 2):
                 unheard.append(job)
                 continue
             if job.sends_files_on_evict and not arrived:
                 host.remark(f"The checkpoint of job {job.label} did not arrive.")
-            host.notes.setdefault("vacated", {})[start] = stored
+            host.notes.vacated[start] = job
             del expected[start]
         return unheard
 
@@ -182,13 +185,15 @@ class QueueQuiet(Step, frozen=True):
         now, deadline = time.time(), self.eviction.deadline(closed_at(host))
         jobs = [job for schedd in host.running("SCHEDD").values() for job in host.condor.jobs(schedd.address)]
         at_risk = self.at_risk(host, jobs)
+        host.notes.may_be_lost = [job.start for job in jobs if not (job.survives_restart or job in at_risk)]
         if self.eviction.jobs == "evict" or (deadline is not None and now >= deadline):
+            host.notes.may_be_lost = [job.start for job in jobs if job.local or not job.survives_restart]
             for job in at_risk:
                 host.remark(f"Job {job.label} was not waited for.")
         elif at_risk:
-            host.notes["last stirred"] = host.waited
+            host.notes.first_seen[AT_REST] = host.waited
             waiting = Waiting(listing(at_risk) + ending(at_risk), deadline)
-            return noting_deadlock(host, at_risk, waiting) if self.gives_back else waiting
+            return noting_deadlock(host, at_risk, waiting, self.eviction) if self.gives_back else waiting
         elif self.for_long and (left := self.lately_left(host, jobs)):
             return Waiting(f"its schedd to let go of {listing(left)}", now + 1)
         elif host.by_ssh and any(job.dagman for job in jobs):
@@ -207,14 +212,14 @@ class QueueQuiet(Step, frozen=True):
     def lately_left(self, host: Host, jobs: list[Job]) -> list[Job]:
         """A schedd that stops while it takes a job for running waits out its lease on coming back."""
         left = [job for job in jobs if not job.local]
-        return left if left and age(host, host.notes, "jobs left") < NEWS_OF_LEAVING else []
+        return left if left and age(host, "jobs left") < NEWS_OF_LEAVING else []
 
     def dags_at_rest(self, host: Host, now: float) -> Verdict:
         """A script would be killed and run again, and DAGMan starts the next soon after a job ends."""
         if scripts := host.shell.dag_scripts(host.machine):
-            host.notes["last stirred"] = host.waited
+            host.notes.first_seen[AT_REST] = host.waited
             return Waiting(counted(scripts, "DAG script"), now + 1)
-        if self.for_long and age(host, host.notes, "last stirred") < DAGMAN_REACTS_IN:
+        if self.for_long and age(host, AT_REST) < DAGMAN_REACTS_IN:
             return Waiting("its DAGs to come to rest", now + 1)
         return Done()
 
@@ -227,7 +232,7 @@ def may_have_jobs(access_point: Host, name: str) -> bool:
     lane = access_point.peers().get(name)
     if lane is None:
         return True
-    if lane.open and lane.held and lane.stage >= access_point.lane.stage:
+    if lane.open and lane.is_out and lane.stage >= access_point.lane.stage:
         return False
     try:
         return bool(access_point.peer(access_point.pool.ledger.machines([name])[name]).running("STARTD"))
@@ -242,8 +247,8 @@ class Drained(Step, frozen=True):
         return None
 
     def check(self, host: Host) -> Verdict:
-        if not host.marks.holds:
+        if not host.desired.holds:
             raise Failure("it was put back online before it was empty")
-        fillers = all(hold.preemptable for hold in host.marks.holds)
+        fillers = all(hold.preemptable for hold in host.desired.holds)
         jobs = [job for job in host.jobs(host.startds()) if not (fillers and job.preemptable)]
         return Waiting(listing(jobs) + ending(jobs), watched=True) if jobs else Done()

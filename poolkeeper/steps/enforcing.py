@@ -4,11 +4,11 @@ A startd is closed and opened by an update of its ads, which reads no config. Th
 which one reconfig installs. Files carry the gate through a restart. A schedd can only be told by a reconfig.
 """
 
-from poolkeeper.condor.dropins import Term, controller_name, stamp_name
-from poolkeeper.condor.facts import Command, Daemon, Startd, release
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.marks import Marks
+from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.errors import Failure, Trouble
+from poolkeeper.pool.condor.dropins import StandingTerm, controller_name, stamp_name
+from poolkeeper.pool.condor.facts import Command, Daemon, Startd, release
 from poolkeeper.steps.soundness import no_effect, require_sound_config, require_working_gate
 
 JUDGES_NEW_SLOTS = (24, 0, 23)
@@ -24,20 +24,20 @@ def enforce_holds(host: Host) -> bool:
         if host.by_ssh:
             host.put_dropins(standing_term(host, []))  # So that it comes back as it should be.
         raise
-    if host.marks.holds:  # First, so that it closes even if its disk is full.
+    if host.desired.holds:  # First, so that it closes even if its disk is full.
         switch_gates(host, running, startds)
     if host.by_ssh:
         host.put_dropins(standing_term(host, list(startds.values())))
-    if not host.marks.holds:
+    if not host.desired.holds:
         switch_gates(host, running, startds)
     to_reconfigure = needing_reconfig(host, running, startds)
-    host.notes["reconfigured"] = [name for name in to_reconfigure if name in running]
+    host.notes.reconfigured = [name for name in to_reconfigure if name in running]
     if to_reconfigure:
         require_sound_config(host, "gate", to_reconfigure)
     for name in to_reconfigure:
         # Not through the master, which would restart on finding a new binary, and evict every job.
         host.condor.send(running[name].address, Command.RECONFIG)
-    if keeps_daemons_off(host, running) and not host.marks.kept_off:
+    if keeps_daemons_off(host, running) and not host.desired.kept_off:
         hurry_master(host)
     return bool(to_reconfigure) or any(startd.stamp != wanted_stamp(host) for startd in startds.values())
 
@@ -51,7 +51,7 @@ def behind(host: Host, running: dict[str, Daemon]) -> list[str]:
             raise no_effect(host, host.survey()) if host.by_ssh else unprepared()
         if name not in late and (startd.stamp != wanted or startd.drained_by_us):
             late.append(name)
-    if not host.marks.kept_off and keeps_daemons_off(host, running) and may_reconfigure_master(host):
+    if not host.desired.kept_off and keeps_daemons_off(host, running) and may_reconfigure_master(host):
         late.append("MASTER")
     return late
 
@@ -76,7 +76,7 @@ def unprepared() -> Failure:
 
 
 def wanted_stamp(host: Host) -> str:
-    return host.marks.stamp(host.config.jobs)
+    return host.desired.stamp(host.config.jobs)
 
 
 def startds_among(host: Host, running: dict[str, Daemon]) -> dict[str, Startd]:
@@ -87,9 +87,9 @@ def startds_among(host: Host, running: dict[str, Daemon]) -> dict[str, Startd]:
     }
 
 
-def standing_term(host: Host, startds: list[Startd]) -> Term | None:
+def standing_term(host: Host, startds: list[Startd]) -> StandingTerm | None:
     """It is written, or written again, whenever the host is held."""
-    if not host.marks.holds or not (startds or "STARTD" in host.machine.roles or not host.machine.roles):
+    if not host.desired.holds or not (startds or "STARTD" in host.machine.roles or not host.machine.roles):
         return None
 
     def has_older_peers() -> bool:
@@ -97,40 +97,42 @@ def standing_term(host: Host, startds: list[Startd]) -> Term | None:
         return any(() < release(each.build) < JUDGES_NEW_SLOTS for each in peers)
 
     limits = {startd.limits for startd in startds} or {None}
-    return Term(limits.pop() if len(limits) == 1 else "", host.batch.shared("older peers", has_older_peers))
+    return StandingTerm(
+        limits.pop() if len(limits) == 1 else "", host.batch.shared("older peers", has_older_peers)
+    )
 
 
 def switch_gates(host: Host, running: dict[str, Daemon], startds: dict[str, Startd]) -> None:
     for name, startd in startds.items():
         if startd.stamp != wanted_stamp(host):
             set_gate(host, running[name].address)
-        if startd.drained_by_us and (startd.has_term or not host.marks.holds):
+        if startd.drained_by_us and (startd.has_term or not host.desired.holds):
             host.condor.cancel_drain(running[name].address)
-    if startds and host.marks.holds and not host.by_ssh:
+    if startds and host.desired.holds and not host.by_ssh:
         host.remark("It has no ssh, so after a restart it is open until poolkeeper closes it again.")
 
 
 def set_gate(host: Host, startd: str) -> None:
     """The last update wins. If the holds have changed meanwhile, this may have undone a newer one."""
-    marks = host.marks
+    desired = host.desired
     while True:
-        host.condor.set_gate(startd, host.site, marks.gate(host.config.jobs))
-        sent, marks = marks, host.pool.ledger.marks([host.name]).get(host.name, Marks())
-        if marks.serial == sent.serial:
+        host.condor.set_gate(startd, host.site, desired.gate(host.config.jobs))
+        sent, desired = desired, host.pool.ledger.desired([host.name]).get(host.name, DesiredState())
+        if desired.serial == sent.serial:
             return
 
 
 def needing_reconfig(host: Host, running: dict[str, Daemon], startds: dict[str, Startd]) -> list[str]:
     if not host.by_ssh:
         return []
-    late = [name for name, startd in startds.items() if host.marks.holds and not startd.has_term]
+    late = [name for name, startd in startds.items() if host.desired.holds and not startd.has_term]
     return late + [
         name for name, each in running.items() if "SCHEDD" in name and not has_gate(host, each.address)
     ]
 
 
 def has_gate(host: Host, schedd: str) -> bool:
-    gate, knob = host.marks.gate(host.config.jobs), stamp_name(host.site)
+    gate, knob = host.desired.gate(host.config.jobs), stamp_name(host.site)
     closed = [name for name in gate.schedd_settings if name.startswith("START_")] if gate else []
     loaded = host.condor.settings(schedd, [knob, *closed, *(f"SCHEDD.{name}" for name in closed)])
     if loaded[knob].strip('"') != wanted_stamp(host) or (gate and not all(loaded.values())):
@@ -145,9 +147,10 @@ def has_gate(host: Host, schedd: str) -> bool:
 
 def keeps_daemons_off(host: Host, running: dict[str, Daemon]) -> bool:
     """Whether its master has read a `KeptOff`. Until it reads that this is gone, `condor_on` does nothing."""
-    if not host.by_ssh or not (off := host.notes.get("off") or set(host.machine.roles) - running.keys()):
+    found = host.notes.found
+    if not host.by_ssh or not (off := (found and found.off) or set(host.machine.roles) - running.keys()):
         return False
-    if host.marks.resume is not None:
+    if host.desired.resume is not None:
         return False  # The pool is off, and `On` has the master read its files.
     return (
         "MASTER"

@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from poolkeeper.condor.job import Job
 from poolkeeper.engine.planner import Planner
+from poolkeeper.pool.condor.job import Job
 from poolkeeper.steps.vacating import beyond_reach
 from poolkeeper.values import Duration, clock, counted, some
 

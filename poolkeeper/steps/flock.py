@@ -4,10 +4,11 @@ import re
 from contextlib import suppress
 
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.ledger import Ledger, key
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.step import Done, Step, Verdict, Waiting
+from poolkeeper.engine.store.keys import key
+from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Fault, NotFound, Refused, suggestion
 from poolkeeper.sections import listed
 

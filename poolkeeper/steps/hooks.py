@@ -5,23 +5,20 @@ import time
 from typing import ClassVar, Literal
 
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.marks import Marks
-from poolkeeper.engine.records import HOOKED
+from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.step import Done, Needed, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault, Unreachable
 from poolkeeper.steps.commands import Once, failed, marker
 from poolkeeper.steps.gate import Released
 
 BLIP = 5
-OWED = "hooks owed"
-"""A rolling lane's note: each hook whose `after` is owed, with its `before`'s name once that has ended."""
 
 
 def may_be_a_blip(host: Host) -> bool:
     return host.faulting_for < min(BLIP, host.config.timeouts.unreachable / 2)
 
 
-class Hooked(Once, frozen=True):
+class HookRan(Once, frozen=True):
     """The site's command for before or after a run has run.
 
     With `if_reachable`, a host that ssh cannot reach goes on without it.
@@ -30,36 +27,38 @@ class Hooked(Once, frozen=True):
     hook: str
     when: Literal["before", "after"]
     if_reachable: bool = False
+    shares_host: ClassVar[bool] = True
 
     def describe(self) -> str:
         return f"The {self.when} command of hook {self.hook} has run"
 
     def name(self, host: Host) -> str:
         name = f"{self.hook}.{self.when}" + (f".{host.run.round}" if host.run.round else "")
-        turn = host.notes.get(f"turns of {self.hook}")
+        turn = host.notes.hook_turns.get(self.hook)
         return f"{name}.turn{turn}" if turn else name
 
     def command(self, host: Host) -> str | None:
         return getattr(host.config.hooks.get(self.hook), self.when, None)
 
     def check(self, host: Host) -> Verdict:
-        host.notes[HOOKED] = True
-        is_settled = OWED in host.notes and self.hook not in host.notes[OWED]
+        host.notes.hooked = True
+        is_settled = host.notes.hooks_owed is not None and self.hook not in host.notes.hooks_owed
         if is_settled or not self.command(host):
             return Done()
-        if host.where is None and host.notes.get(self.place_note(host), here := self.place(host)) != here:
+        if host.where is None and self.was_begun_elsewhere(host):
             return self.await_elsewhere(host)
         try:
             return super().check(host)
         except Unreachable:
-            if host.notes.get("hook begun") or not self.if_reachable or may_be_a_blip(host):
+            if host.notes.hook_begun or not self.if_reachable or may_be_a_blip(host):
                 raise
-        del host.notes[HOOKED]
+        host.notes.hooked = False
         host.remark(f"Hook {self.hook} did not run, since ssh does not reach it.")
         return Done()
 
-    def place_note(self, host: Host) -> str:
-        return f"place of {marker(host, self.name(host))}"
+    def was_begun_elsewhere(self, host: Host) -> bool:
+        here = self.place(host)
+        return host.notes.begun_on.get(marker(host, self.name(host)), here) != here
 
     def place(self, host: Host) -> str:
         """Tells one admin host's markers from another's."""
@@ -77,8 +76,8 @@ class Hooked(Once, frozen=True):
 
     def apply(self, host: Host) -> None:
         if host.where is None:
-            host.notes[self.place_note(host)] = self.place(host)
-        host.notes["hook begun"] = True
+            host.notes.begun_on[marker(host, self.name(host))] = self.place(host)
+        host.notes.hook_begun = True
         host.save_notes()
         self.launch(host)
 
@@ -87,7 +86,7 @@ class Hooked(Once, frozen=True):
         self.start(host, f"export {context} POOLKEEPER_POOL={host.pool.name}\n{self.command(host)}")
 
 
-class HookedOut(Hooked, frozen=True):
+class HookBeforeTimeOut(HookRan, frozen=True):
     """The site's command for before a host's time out has run."""
 
     settles_in: ClassVar[float] = 0
@@ -101,7 +100,7 @@ class HookedOut(Hooked, frozen=True):
             except Failure as failure:
                 host.remark(f"When it was given back, {failure}.")
             end_turn(host, self.hook)
-        owed = host.notes.setdefault(OWED, {})
+        owed = host.notes.hooks_owed = host.notes.hooks_owed or {}
         owed.setdefault(self.hook, "")
         if isinstance(verdict := super().check(host), Done):
             owed[self.hook] = self.name(host)
@@ -114,7 +113,7 @@ class HookedOut(Hooked, frozen=True):
             super().apply(host)
 
 
-class HookedBack(Hooked, frozen=True):
+class HookAfterTimeOut(HookRan, frozen=True):
     """The site's command for after a host's time out has run.
 
     The host is at work again, and failing it would close it. So a command that fails stays owed: the end of
@@ -142,27 +141,29 @@ class HookedBack(Hooked, frozen=True):
         return math.inf
 
 
-def left_over(host: Host, hook: str) -> Hooked | None:
+def left_over(host: Host, hook: str) -> HookRan | None:
     """For a host that is not in its time out: the `after` of one that was broken off before any change."""
-    has_run = host.notes.get(OWED, {}).get(hook) == Hooked(hook, "before").name(host)
-    return Hooked(hook, "after") if has_run and not host.lane.disturbed else None
+    has_run = (host.notes.hooks_owed or {}).get(hook) == HookRan(hook, "before").name(host)
+    return HookRan(hook, "after") if has_run and not host.lane.was_changed else None
 
 
 def end_turn(host: Host, hook: str) -> None:
     """If the host goes out again, both commands run again."""
-    host.notes[OWED].pop(hook, None)
-    host.notes[f"turns of {hook}"] = host.notes.get(f"turns of {hook}", 0) + 1
+    owed = host.notes.hooks_owed or {}
+    owed.pop(hook, None)
+    host.notes.hook_turns[hook] = host.notes.hook_turns.get(hook, 0) + 1
     host.outcome = None
-    if not host.notes[OWED]:
-        del host.notes[HOOKED]
+    if not owed:
+        host.notes.hooked = False
 
 
 class Expired(Released, frozen=True):
     """The holds whose time has come are gone from the host."""
 
-    def before(self, marks: Marks, host: Host) -> None:
-        drop_expired(marks)
+    def before(self, desired: DesiredState, host: Host) -> None:
+        host.notes.hold_changed = True
+        drop_expired(desired)
 
 
-def drop_expired(marks: Marks) -> None:
-    marks.holds = [hold for hold in marks.holds if hold.until is None or hold.until > time.time()]
+def drop_expired(desired: DesiredState) -> None:
+    desired.holds = [hold for hold in desired.holds if hold.until is None or hold.until > time.time()]

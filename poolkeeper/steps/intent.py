@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from poolkeeper.condor.dropins import controller_name
-from poolkeeper.condor.facts import Daemon
 from poolkeeper.engine.host import Host
+from poolkeeper.engine.model.notes import Found
 from poolkeeper.errors import Trouble
+from poolkeeper.pool.condor.dropins import controller_name
+from poolkeeper.pool.condor.facts import Daemon
 from poolkeeper.steps.settings import daemon_list
 from poolkeeper.values import some
 
 
-def note_daemons(host: Host, daemons: dict[str, Daemon], owed: Iterable[str]) -> None:
+def daemons_found(host: Host, daemons: dict[str, Daemon], owed: Iterable[str]) -> Found:
     """`owed` are those that are to run whatever their state."""
     on = {name for name, daemon in daemons.items() if daemon.pid or daemon.due}.union(owed)
     shared, controlled = taking_turns(host, daemons)
@@ -21,9 +22,7 @@ def note_daemons(host: Host, daemons: dict[str, Daemon], owed: Iterable[str]) ->
     else:
         on |= ended  # They crashed, and the master is about to start them again.
     on |= {name for name in shared if not daemons[name].held} | controlled
-    host.notes.update(on=sorted(on), off=sorted(daemons.keys() - on))
-    if standby := on & (shared | controlled):
-        host.notes["standby"] = sorted(standby)
+    return Found(sorted(on), off=sorted(daemons.keys() - on), standby=sorted(on & (shared | controlled)))
 
 
 def taking_turns(host: Host, daemons: dict[str, Daemon]) -> tuple[set[str], set[str]]:

@@ -19,11 +19,12 @@ class Matching(Prompted, frozen=True):
 
     def check(self, host: Host) -> Verdict:
         if not (cycles := last_cycles(host)):
-            if any("NEGOTIATOR" in lane.notes.get("on", ()) for lane in host.peers().values()):
+            found = (lane.notes.found for lane in host.peers().values())
+            if any(each and "NEGOTIATOR" in each.on for each in found):
                 return Waiting("a negotiator to run")
             host.remark("No negotiator is known to run, so no job will be matched.")
             return Done()
-        before = host.notes.setdefault("cycles before", cycles)
+        before = host.notes.negotiator_cycles = host.notes.negotiator_cycles or cycles
         if not host.lane.applied:
             return Needed()
         if any(ended not in (0, before.get(address)) for address, ended in cycles.items()):

@@ -2,11 +2,11 @@
 
 import time
 
-from poolkeeper.condor.dropins import Term
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.marks import Marks
+from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.step import Done, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault
+from poolkeeper.pool.condor.dropins import StandingTerm
 from poolkeeper.steps.commands import Ran
 from poolkeeper.steps.rehearsal import Rehearsed
 
@@ -22,7 +22,7 @@ class Unused(Rehearsed, frozen=True):
 
     def check(self, host: Host) -> Verdict:
         # By its process table, since a master that is silent may well have jobs.
-        if not host.lane.held and host.shell.runs_daemons(host.machine):
+        if not host.is_held and host.shell.runs_daemons(host.machine):
             raise Failure("HTCondor is running there already")
         return Done()
 
@@ -33,18 +33,18 @@ class ClosedInAdvance(Step, frozen=True):
     groups: dict[str, list[str]]
     execute_only: bool = False
 
-    def before(self, marks: Marks, host: Host) -> None:
-        marks.hold(host.run_hold())
-        marks.execute_only = self.execute_only
+    def before(self, desired: DesiredState, host: Host) -> None:
+        desired.hold(host.run_hold())
+        desired.execute_only = self.execute_only
 
     def fault_patience(self, host: Host) -> float:
         return host.config.timeouts.reboot  # Provisioning may reboot it.
 
     def apply(self, host: Host) -> None:
         host.machine.groups, host.machine.removed = self.groups[host.name], None
-        host.moved = host.notes["new"] = True
+        host.moved = host.notes.is_new = True
         host.note_health_command()
-        host.put_dropins(Term())
+        host.put_dropins(StandingTerm())
 
 
 class MasterUp(Step, frozen=True):
@@ -60,7 +60,7 @@ class MasterUp(Step, frozen=True):
             return Waiting(f"its master to answer ({fault})")
         if starting := [name for name, daemon in daemons.items() if not daemon.alive]:
             return Waiting(f"{', '.join(starting)} to start")
-        if host.marks.execute_only and "SCHEDD" in daemons:
+        if host.desired.execute_only and "SCHEDD" in daemons:
             raise Failure("it runs a schedd: a later config file overrides poolkeeper's DAEMON_LIST")
         host.machine.roles, host.moved = sorted(daemons), True
         return Done()
@@ -69,9 +69,15 @@ class MasterUp(Step, frozen=True):
 class Cleared(Step, frozen=True):
     """None of poolkeeper's files are left on the host."""
 
-    def before(self, marks: Marks, host: Host) -> None:
-        marks.holds, marks.swap, marks.quiet, marks.resume, marks.execute_only = [], None, None, None, False
-        marks.kept_off = []
+    def before(self, desired: DesiredState, host: Host) -> None:
+        desired.holds, desired.swap, desired.quiet, desired.resume, desired.execute_only = (
+            [],
+            None,
+            None,
+            None,
+            False,
+        )
+        desired.kept_off = []
 
     def apply(self, host: Host) -> None:
         host.put_dropins(term="gone")
@@ -82,4 +88,4 @@ class Forgotten(Cleared, frozen=True):
 
     def apply(self, host: Host) -> None:
         host.machine.removed, host.moved = time.time(), True
-        host.applied = host.marks.serial
+        host.applied = host.desired.serial

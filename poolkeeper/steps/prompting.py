@@ -1,8 +1,8 @@
 """Having a schedd advertise, and ask the negotiator for hosts, now and not in five minutes."""
 
-from poolkeeper.condor.facts import Ad, Command, release
 from poolkeeper.engine.host import Host
 from poolkeeper.errors import Failure, Trouble
+from poolkeeper.pool.condor.facts import Ad, Command, release
 from poolkeeper.steps.soundness import require_sound_config
 
 IGNORES_RESCHEDULE = (25, 14)

@@ -1,10 +1,10 @@
 """Acting on the jobs in an access point's queues."""
 
-from poolkeeper.condor.queued import QueuedJob
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.queues import SCHEDD_BLOCKS_FOR, JobFilter
 from poolkeeper.engine.step import Step
 from poolkeeper.errors import Failure, Fault
+from poolkeeper.pool.condor.queued import QueuedJob
 from poolkeeper.steps.prompting import prompt_schedd
 from poolkeeper.values import counted, some
 

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from poolkeeper.condor.dropins import STARTS, Quiet, quiet_name, quiet_stamp_name
-from poolkeeper.condor.expressions import requires
-from poolkeeper.condor.facts import Command, Daemon
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.marks import Marks
+from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.step import Done, Needed, Step, Verdict
 from poolkeeper.errors import Failure
+from poolkeeper.pool.condor.dropins import STARTS, Quiet, quiet_name, quiet_stamp_name
+from poolkeeper.pool.condor.expressions import requires
+from poolkeeper.pool.condor.facts import Command, Daemon
 from poolkeeper.steps.reading import UNSET
 from poolkeeper.steps.soundness import require_sound_config
 
@@ -18,8 +18,8 @@ class Quieted(Step, frozen=True):
 
     rules: Quiet | None
 
-    def before(self, marks: Marks, host: Host) -> None:
-        marks.quiet = self.rules and replace(self.rules, shared_port=host.machine.shared_port)
+    def before(self, desired: DesiredState, host: Host) -> None:
+        desired.quiet = self.rules and replace(self.rules, shared_port=host.machine.shared_port)
 
     def check(self, host: Host) -> Verdict:
         if not host.lane.applied or self.behind(host):
@@ -35,7 +35,7 @@ class Quieted(Step, frozen=True):
             host.condor.send(daemon.address, Command.RECONFIG)
 
     def behind(self, host: Host) -> dict[str, Daemon]:
-        knob, wanted = quiet_stamp_name(host.site), host.marks.quiet.stamp if host.marks.quiet else ""
+        knob, wanted = quiet_stamp_name(host.site), host.desired.quiet.stamp if host.desired.quiet else ""
         startds = host.running("STARTD").items()
         return {
             name: each for name, each in startds if host.condor.settings(each.address, [knob])[knob] != wanted

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from poolkeeper.condor.dropins import Gate
-from poolkeeper.condor.facts import Effect
 from poolkeeper.engine.host import Host
 from poolkeeper.errors import Failure, Fault
-from poolkeeper.hosts.knobs import EVICTION, JUDGED, POLICY, Knob, same
+from poolkeeper.pool.condor.dropins import Gate
+from poolkeeper.pool.condor.facts import Effect
+from poolkeeper.pool.ssh.knobs import EVICTION, JUDGED, POLICY, Knob, same
 from poolkeeper.steps.settings import kind_of
 from poolkeeper.values import counted, some
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import ClassVar
 
-from poolkeeper.condor.edits import HEADER_LINES
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.step import Done, Leave, Needed, Step, Verdict, Waiting
+from poolkeeper.engine.step import Done, Leave, Needed, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault, Trouble
+from poolkeeper.pool.condor.edits import HEADER_LINES
 from poolkeeper.steps import effects, rereading
 from poolkeeper.steps.editing import SILENCE, Editing, files
 from poolkeeper.steps.rehearsal import Rehearsed
@@ -18,16 +18,6 @@ from poolkeeper.values import some
 
 QUICK_FAULT = 2  # One that took longer was a timeout, and is not worth another.
 TAKES_EFFECT_IN = 30
-
-
-class Begun(Step, frozen=True):
-    """The host's turn has come.
-
-    A cancelled run undoes only the lanes that are past the first step of their stage.
-    """
-
-    def check(self, host: Host) -> Verdict:
-        return Done()
 
 
 class Vetted(Editing, Rehearsed, frozen=True):
@@ -67,21 +57,21 @@ class Reconfigured(Editing, frozen=True):
     settles_in: ClassVar[float] = rereading.FOLLOWS_IN
 
     def check(self, host: Host) -> Verdict:
-        if not host.lane.applied:
+        if not (host.lane.applied and (sent := host.notes.reread)):
             return Needed()
         with self.undone_on_failure(host):
-            if behind := rereading.behind(host, self.edit.names):
+            if behind := rereading.behind(host, sent, self.edit.names):
                 if host.waited > TAKES_EFFECT_IN:
                     raise Failure(f"the reconfig had no effect on {some(behind)}")
                 return Needed(f"the reconfig to take effect on {some(behind)}")
             host.running_build()  # It must still take this worker's commands.
-            if unheard := effects.unheard(host):
+            if unheard := effects.unheard(host, sent):
                 if host.waited > TAKES_EFFECT_IN:
                     raise Failure(f"the collector no longer hears from {unheard}")
                 return Waiting(f"the collector to hear from {unheard}")
             if not self.may_evict:
                 effects.require_jobs_unharmed(host)
-        for name in host.notes.pop("for a restart", []):
+        for name in sent.need_restart:
             host.remark(f"{name} takes effect only after a restart: poolkeeper restart.")
         return Done()
 
@@ -100,7 +90,7 @@ class Reconfigured(Editing, frozen=True):
         except Trouble as trouble:
             if isinstance(trouble, Fault) and host.faulting_for < SILENCE / 2:
                 raise
-            host.notes.pop(rereading.TELLING, None)
+            host.notes.sending_reconfig = False
             try:
                 outcome = self.undo(host)
             except Trouble as second:
@@ -108,7 +98,7 @@ class Reconfigured(Editing, frozen=True):
             raise Failure(f"{trouble}{outcome}") from None
 
     def undo(self, host: Host) -> str:
-        changed_access = host.notes.get("changed access") and "told" in host.notes
+        changed_access = host.notes.reread and host.notes.reread.changes_access
         if (self.edit or changed_access) and self.put_back(host):
             return ". The old file is back"
         return ". Its daemons have their old access settings back, but its files must be mended" * bool(

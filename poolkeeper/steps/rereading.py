@@ -5,17 +5,17 @@ import zlib
 from contextlib import suppress
 from typing import NamedTuple
 
-from poolkeeper.condor.edits import Edit
-from poolkeeper.condor.facts import Command, Daemon
 from poolkeeper.engine.host import Host
+from poolkeeper.engine.model.notes import Reread
 from poolkeeper.errors import Failure, Fault
-from poolkeeper.hosts.knobs import ACCESS
-from poolkeeper.hosts.settings import ConfigFiles, Disk
+from poolkeeper.pool.condor.edits import Edit
+from poolkeeper.pool.condor.facts import Command, Daemon
+from poolkeeper.pool.ssh.knobs import ACCESS
+from poolkeeper.pool.ssh.settings import ConfigFiles, Disk
 from poolkeeper.steps.settings import copy_key, listed_daemons, needs_restart
 from poolkeeper.values import some
 
 FOLLOWS_IN = 4  # How long daemons may take to follow their master.
-TELLING = "telling"
 
 
 def tell(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) -> None:
@@ -26,13 +26,13 @@ def tell(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) 
     else:
         host.remark(f"Its master was left out: {risk}.")
     # Stored first: if this worker dies now, the next cannot see how the daemons were before.
-    if not (host.lane.applied or TELLING in host.notes):
+    if not (host.lane.applied or host.notes.sending_reconfig):
         note_differences(host, disk, running, edited)
-        host.notes[TELLING] = True
+        host.notes.sending_reconfig = True
         host.save_notes()
     for daemon in [running["MASTER"]] if "MASTER" in running else running.values():
         host.condor.send(daemon.address, Command.RECONFIG)
-    host.notes.pop(TELLING, None)
+    host.notes.sending_reconfig = False
 
 
 def note_differences(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) -> None:
@@ -53,24 +53,27 @@ def note_differences(host: Host, disk: Disk, running: dict[str, Daemon], edited:
         # The change may be someone else's, in files that cannot be put back.
         files = ConfigFiles(host.shell, host.machine)
         files.keep_loaded(Edit(access).own_file("", host.name), copy_key(host, "loaded"))
-        host.notes["changed access"] = True
-    told = {name: daemon.pid for name, daemon in running.items() if daemon.pid}
-    host.notes.update({"differences": differences, "told": told, "for a restart": sorted(restart)})
-    host.notes["told at"] = disk.clock
-    host.notes["stopping"] = sorted(running.keys() - listed_daemons(disk))
+    host.notes.reread = Reread(
+        pids={name: daemon.pid for name, daemon in running.items() if daemon.pid},
+        old_digests=differences,
+        sent_at=disk.clock,
+        stopping=sorted(running.keys() - listed_daemons(disk)),
+        need_restart=sorted(restart),
+        changes_access=bool(access),
+    )
 
 
-def behind(host: Host, edited: list[str]) -> list[str]:
+def behind(host: Host, sent: Reread, edited: list[str]) -> list[str]:
     """A daemon reads its files whole, so any value that has changed shows that it has read them."""
-    stale, differences = stale_settings(host), host.notes["differences"]
+    stale, differences = stale_settings(host, sent), sent.old_digests
     asked = [f"{each} in its {name.lower()}" for name in stale for each in stale[name] if each in edited]
     if asked:
         return asked
     unproven = [name for name in stale if stale[name] and len(stale[name]) == len(differences[name])]
     if unproven or not any(differences.values()):
         # With no value to go by, the master's word must do. Its daemons get a moment to follow it.
-        reread = master_times(host).reconfig if "MASTER" in host.notes["told"] else 0
-        if 0 < reread < host.notes["told at"]:
+        reread = master_times(host).reconfig if "MASTER" in sent.pids else 0
+        if 0 < reread < sent.sent_at:
             return ["its master"]
         if unproven and not (reread and host.waited > FOLLOWS_IN):
             return [f"{some(stale[name])} in its {name.lower()}" for name in unproven]
@@ -79,15 +82,15 @@ def behind(host: Host, edited: list[str]) -> list[str]:
     return []
 
 
-def stale_settings(host: Host) -> dict[str, list[str]]:
+def stale_settings(host: Host, sent: Reread) -> dict[str, list[str]]:
     """For each daemon, those that differed from the files and have not changed."""
     running, stale = host.running() | {"MASTER": Daemon(0, host.machine.address)}, {}
-    for name, pid in host.notes["told"].items():
-        if name in host.notes["stopping"]:
+    for name, pid in sent.pids.items():
+        if name in sent.stopping:
             continue
         if name != "MASTER" and (name not in running or running[name].pid != pid):
             raise Failure(f"its {name.lower()} exited on reading the config. Its log says why")
-        if old := host.notes["differences"].get(name):
+        if old := sent.old_digests.get(name):
             live = host.condor.settings(running[name].address, list(old))
             stale[name] = [setting for setting in old if digest(live[setting]) == old[setting]]
     return stale

@@ -2,13 +2,13 @@
 
 from typing import ClassVar
 
-from poolkeeper.condor.edits import Edit
-from poolkeeper.condor.facts import Command
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.step import Done, Needed, Step, Verdict
 from poolkeeper.errors import Failure, Fault
-from poolkeeper.hosts.knobs import Knob
-from poolkeeper.hosts.settings import ConfigFiles, Disk
+from poolkeeper.pool.condor.edits import Edit
+from poolkeeper.pool.condor.facts import Command
+from poolkeeper.pool.ssh.knobs import Knob
+from poolkeeper.pool.ssh.settings import ConfigFiles, Disk
 from poolkeeper.steps.rehearsal import Rehearsed
 from poolkeeper.steps.settings import copy_key, is_false, name_copies, own_file
 from poolkeeper.steps.soundness import require_sound_config
@@ -37,12 +37,12 @@ class Stranded(Rehearsed, frozen=True):
     """The master is stranded, and runs nothing that a restart could disturb."""
 
     def check(self, host: Host) -> Verdict:
-        if "stranded by" not in host.notes:
+        if not host.notes.stranded_by:
             require_sound_config(host)
             cause = stranded_by(master_view(host))
             if cause is None or not cause.file or answers(host):
                 raise Failure("its master is not stranded by a config file. See: poolkeeper doctor")
-            host.notes["stranded by"] = cause.file
+            host.notes.stranded_by = cause.file
             name_copies(host)
         return Done()
 
@@ -73,7 +73,7 @@ class Unstranded(Step, frozen=True):
         return Needed("its master to start its daemons")
 
     def apply(self, host: Host) -> None:
-        files, path = ConfigFiles(host.shell, host.machine), host.notes["stranded by"]
+        files, path = ConfigFiles(host.shell, host.machine), host.notes.stranded_by
         old = files.text(path)
         if (new := Edit(unset=["START_DAEMONS"]).applied_to(old)) != old:
             files.replace(path, new, copy_key(host, "cause"))
@@ -83,7 +83,7 @@ class Unstranded(Step, frozen=True):
         if disk.error:
             raise Failure(f"its config does not parse: {disk.error}")
         if cause := stranded_by(disk):
-            host.notes["stranded by"] = cause.file
+            host.notes.stranded_by = cause.file
             raise Failure(f"START_DAEMONS is false at {cause.source} too. A retry takes that out")
         if disk.processes == ["master"]:
             host.send(Command.RESTART)

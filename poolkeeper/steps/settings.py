@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from poolkeeper.condor.facts import Daemon
 from poolkeeper.engine.host import Host
-from poolkeeper.hosts.knobs import Knob
-from poolkeeper.hosts.settings import Disk
+from poolkeeper.pool.condor.facts import Daemon
+from poolkeeper.pool.ssh.knobs import Knob
+from poolkeeper.pool.ssh.settings import Disk
 
 KINDS = ("STARTD", "SCHEDD", "NEGOTIATOR", "COLLECTOR", "MASTER")
 # HTCondor's own table marks only a few of those that its manual lists.
@@ -49,12 +49,12 @@ def own_file(host: Host, kind: str) -> str:
 
 def name_copies(host: Host) -> None:
     """Before a run's first change. Its number alone repeats if Redis is restored from a copy."""
-    host.notes["copies"] = f"{host.run.id}.{host.run.created:.0f}"
+    host.notes.copies = f"{host.run.id}.{host.run.created:.0f}"
 
 
 def copy_key(host: Host, kind: str) -> str:
     """Names the host's copy of a file as it was before this run. Older releases' runs have no note."""
-    return f"{host.pool.ledger.site}-{host.notes.get('copies', host.run.id)}-{kind}"
+    return f"{host.pool.ledger.site}-{host.notes.copies or host.run.id}-{kind}"
 
 
 def lost_daemons(host: Host, disk: Disk, running: dict[str, Daemon]) -> Iterator[str]:

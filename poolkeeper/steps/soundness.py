@@ -9,13 +9,13 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import PurePath
 
-from poolkeeper.condor.dropins import Dropins, Term, is_gated, path_of
 from poolkeeper.engine.host import Host
 from poolkeeper.errors import Failure, Fault
-from poolkeeper.hosts.knobs import ACCESS, Knob
-from poolkeeper.hosts.shell import Survey
-from poolkeeper.hosts.trial import DAEMONS, Trial
-from poolkeeper.hosts.trials import Trials, likeness
+from poolkeeper.pool.condor.dropins import Dropins, StandingTerm, is_gated, path_of
+from poolkeeper.pool.ssh.knobs import ACCESS, Knob
+from poolkeeper.pool.ssh.shell import Survey
+from poolkeeper.pool.ssh.trial import DAEMONS, Trial
+from poolkeeper.pool.ssh.trials import Trials, likeness
 from poolkeeper.steps.reading import UNSET, Occasion, Reading, not_asked_for, places, readers
 from poolkeeper.steps.settings import daemon_list
 
@@ -48,7 +48,7 @@ def require_sound_config(
     require_passed(host, trial, survey.knobs, unread)
     if not trial.tried and occasion != "restart" and not as_if:
         require_little_at_stake(host, occasion, unread)
-    if host.marks.holds:
+    if host.desired.holds:
         require_gated(host, trial, survey)
     if any(re.search(ACCESS, name) for name in unread):
         require_still_in_pool(host, occasion, unread, as_if)
@@ -78,7 +78,7 @@ def try_start(host: Host, survey: Survey, as_if: Mapping[str, str]) -> Trial:
     )
     daemons = [name for name in DAEMONS if name in listed or name in host.machine.roles]
     path = path_of("term", folder, host.site, host.name)
-    term = Dropins(0, term=Term("True")).files(folder, host.site, host.name)[path] or ""
+    term = Dropins(0, term=StandingTerm("True")).files(folder, host.site, host.name)[path] or ""
     files = {path: term, **as_if} if "STARTD" in daemons else as_if
     kind = likeness(survey, host.name), host.site, folder, *daemons
     return trials.once(kind, lambda: host.shell.trial(host.machine, daemons, files))

@@ -3,13 +3,11 @@
 import shlex
 from contextlib import suppress
 
-import msgspec
-
-from poolkeeper.condor.job import EVICTED, Job
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.step import Done, Step, Verdict
 from poolkeeper.errors import Fault, Trouble
+from poolkeeper.pool.condor.job import EVICTED, Job
 
 HAS_RETIREMENT_TIME = 'MyType == "Machine" && MaxJobRetirementTime =!= 0'
 
@@ -58,7 +56,7 @@ class VacatedJobsChecked(Step, frozen=True):
 
 def report_lost_jobs(host: Host) -> None:
     """A schedd applies its policy only now and then, so one look is not enough."""
-    jobs = [msgspec.convert(stored, Job) for stored in host.notes.get("vacated", {}).values()]
+    jobs = host.notes.vacated.values()
     for name in sorted({job.access_point for job in jobs}):
         its_jobs = [job for job in jobs if job.access_point == name]
         try:

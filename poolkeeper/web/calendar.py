@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from msgspec import Struct
 
 from poolkeeper import windows
-from poolkeeper.desk import agenda
+from poolkeeper.requests import agenda
 from poolkeeper.web.answers import answer
 from poolkeeper.web.openapi import documented
 from poolkeeper.web.site import Secret, TheSite, signed_in, throttle_by_address

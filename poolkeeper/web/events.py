@@ -11,8 +11,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from redis import RedisError
 
-from poolkeeper.desk import views
-from poolkeeper.engine.transaction import encode
+from poolkeeper.engine.store.transaction import encode
+from poolkeeper.requests import views
 from poolkeeper.web.openapi import documented
 from poolkeeper.web.site import Secret, Site, TheSite, signed_in
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Response
 from msgspec import Struct
 
-from poolkeeper.desk import views
 from poolkeeper.engine.workflow import WORKFLOWS
+from poolkeeper.requests import views
 from poolkeeper.sections import Role
 from poolkeeper.web.answers import answer
 from poolkeeper.web.openapi import arguments_schema, documented
@@ -54,6 +54,6 @@ def workflows() -> Response:
 
 
 @router.get("/hosts/{host}/history", **documented(Events))
-def history(desk: TheDesk, host: str, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
+def history(handler: TheDesk, host: str, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
     """List what was done to a host, newest first."""
-    return answer(Events(list(islice(views.history(desk.ledger, host), limit))))
+    return answer(Events(list(islice(views.history(handler.ledger, host), limit))))

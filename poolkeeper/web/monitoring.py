@@ -8,8 +8,8 @@ from fastapi import APIRouter, Depends, Response
 from msgspec import Struct
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from poolkeeper.desk import views
-from poolkeeper.engine.records import LaneState, RunState
+from poolkeeper.engine.model.lane import LaneState
+from poolkeeper.engine.model.run import RunState
 from poolkeeper.web.answers import answer
 from poolkeeper.web.openapi import documented
 from poolkeeper.web.site import TheSite, signed_in
@@ -47,10 +47,10 @@ def metrics(site: TheSite) -> Response:
 
     run_states = Counter((run.pool, run.state) for run in site.ledger.runs())
     for pool in site.config.pool_names:
-        ledger = site.desk(pool).ledger
+        ledger = site.handler(pool).ledger
         for state in get_args(RunState):
             runs.labels(pool, state).set(run_states[pool, state])
-        unfinished = views.unfinished_runs(ledger)
+        unfinished = ledger.unfinished_runs()
         stopped.labels(pool).set(sum(run.state == "failed" for run in unfinished))
         under_way = [
             lane for run in unfinished if run.started for lane in ledger.lanes(run.id, run.phase).values()
@@ -59,10 +59,10 @@ def metrics(site: TheSite) -> Response:
             lanes.labels(pool, state).set(sum(lane.state == state for lane in under_way))
         waits = (now - lane.since for lane in under_way if lane.state == "waiting" and lane.since)
         longest_wait.labels(pool).set(max(waits, default=0))
-        marks, applied, live = ledger.marks(), ledger.applied(), ledger.workers()
+        desired, applied, live = ledger.desired(), ledger.applied(), ledger.workers()
         hosts.labels(pool).set(len(ledger.machines()))
-        held.labels(pool).set(sum(bool(each.holds) for each in marks.values()))
-        behind.labels(pool).set(sum(each.serial != applied.get(name, 0) for name, each in marks.items()))
+        held.labels(pool).set(sum(bool(each.holds) for each in desired.values()))
+        behind.labels(pool).set(sum(each.serial != applied.get(name, 0) for name, each in desired.items()))
         workers.labels(pool, "working").set(sum(not worker.problem for worker in live))
         workers.labels(pool, "unable").set(sum(bool(worker.problem) for worker in live))
     return Response(generate_latest(registry), media_type="text/plain; version=0.0.4")

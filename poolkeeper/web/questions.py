@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Response
 
-from poolkeeper.condor.queued import JobState
-from poolkeeper.desk import doctor, inspection, jobs, rights, status
 from poolkeeper.engine.queues import JobFilter
+from poolkeeper.pool.condor.queued import JobState
+from poolkeeper.requests import doctor, inspection, jobs, rights, status
 from poolkeeper.web.answers import answer
 from poolkeeper.web.openapi import documented
 from poolkeeper.web.site import TheCaller, TheDesk, TheSite, signed_in
@@ -17,43 +17,43 @@ router = APIRouter(dependencies=[Depends(signed_in)])
 
 
 @router.get("/hosts", **documented(status.Status))
-def list_hosts(site: TheSite, desk: TheDesk, hosts: Words, constraint: str | None = None) -> Response:
+def list_hosts(site: TheSite, handler: TheDesk, hosts: Words, constraint: str | None = None) -> Response:
     """Show each host's state, jobs and holds."""
 
     def ask() -> status.Status:
-        return desk.ask(status.status, hosts, constraint)
+        return handler.ask(status.status, hosts, constraint)
 
-    return answer(ask() if hosts or constraint else site.statuses[desk.ledger.pool].get(ask))
+    return answer(ask() if hosts or constraint else site.statuses[handler.ledger.pool].get(ask))
 
 
 @router.get("/hosts/{host}", **documented(inspection.Inspection))
-def inspect(caller: TheCaller, desk: TheDesk, host: str, settings: Words) -> Response:
+def inspect(caller: TheCaller, handler: TheDesk, host: str, settings: Words) -> Response:
     """Show a host's version, folders, daemons and slots. Admins may name settings too."""
     if settings:
         rights.check_admin(caller, "read a host's settings")
-    return answer(desk.ask(inspection.inspect, host, settings))
+    return answer(handler.ask(inspection.inspect, host, settings))
 
 
 @router.get("/doctor", **documented(doctor.Diagnosis))
-def diagnose(caller: TheCaller, desk: TheDesk, hosts: Words) -> Response:
+def diagnose(caller: TheCaller, handler: TheDesk, hosts: Words) -> Response:
     """Say whether the pool can be maintained safely. For admins, since it logs in to each host."""
     rights.check_admin(caller, "run doctor")
-    return answer(desk.ask(doctor.doctor, hosts))
+    return answer(handler.ask(doctor.doctor, hosts))
 
 
 @router.get("/jobs", **documented(jobs.JobList))
 def list_jobs(
-    desk: TheDesk,
+    handler: TheDesk,
     hosts: Words,
     owner: str | None = None,
     state: JobState | None = None,
     where: str | None = None,
 ) -> Response:
     """List the jobs of all access points, or those of some hosts."""
-    return answer(desk.ask(jobs.jobs, hosts, JobFilter(owner=owner, state=state, where=where)))
+    return answer(handler.ask(jobs.jobs, hosts, JobFilter(owner=owner, state=state, where=where)))
 
 
 @router.get("/jobs/{job}/why", **documented(jobs.Explanation))
-def why(desk: TheDesk, job: str) -> Response:
+def why(handler: TheDesk, job: str) -> Response:
     """Say why a job is not running."""
-    return answer(desk.ask(jobs.why, job))
+    return answer(handler.ask(jobs.why, job))

@@ -8,12 +8,12 @@ import msgspec
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from msgspec import Struct
 
-from poolkeeper.desk import timeline, views
-from poolkeeper.desk.desk import VERBS, Desk, make_request
-from poolkeeper.engine.ledger import key
-from poolkeeper.engine.transaction import encode
+from poolkeeper.engine.store.keys import key
+from poolkeeper.engine.store.transaction import encode
 from poolkeeper.errors import Refused
-from poolkeeper.hosts.selection import folded
+from poolkeeper.pool.selection import folded
+from poolkeeper.requests import timeline, views
+from poolkeeper.requests.handler import VERBS, RequestHandler, make_request
 from poolkeeper.web.answers import answer, read
 from poolkeeper.web.openapi import documented
 from poolkeeper.web.site import TheCaller, TheSite, signed_in
@@ -34,10 +34,18 @@ class Submission(Struct, forbid_unknown_fields=True):
 
 
 class Command(Struct, forbid_unknown_fields=True):
-    """skip needs a `host`. With `plan_version`, the command is refused if the plan has changed since."""
+    """skip needs a `host`, and retry takes one. A `plan_version` that is out of date is refused."""
 
     host: str | None = None
     plan_version: int | None = None
+
+
+class Amendment(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Each is typed as on the command line."""
+
+    max_out: str | int | None = None
+    by: str | None = None
+    evict_after: str | int | None = None
 
 
 class Preview(views.PlanView, kw_only=True):
@@ -59,10 +67,10 @@ Body = Annotated[bytes, Depends(body_of)]
 def preview(site: TheSite, caller: TheCaller, body: Body) -> Response:
     """Show a request's plan and make its checks, and change nothing."""
     asked = read(body, Submission)
-    desk, request = site.desk(asked.pool), make_request(asked.workflow, asked.arguments, caller)
-    plan = desk.preview(request)
-    shown = msgspec.structs.asdict(desk.dry_run(request, plan, caller))
-    return answer(Preview(**shown, needs_approval=desk.needs_approval(request, plan, caller)))
+    handler, request = site.handler(asked.pool), make_request(asked.workflow, asked.arguments, caller)
+    plan = handler.preview(request)
+    shown = msgspec.structs.asdict(handler.dry_run(request, plan, caller))
+    return answer(Preview(**shown, needs_approval=handler.needs_approval(request, plan, caller)))
 
 
 @router.post("/runs", **documented(views.RunView, takes=Submission, status=201))
@@ -74,27 +82,27 @@ def request_run(
 ) -> Response:
     """Request a workflow. A repeat of an idempotency key gives the first run again."""
     asked = read(body, Submission)
-    desk = site.desk(asked.pool)
+    handler = site.handler(asked.pool)
     once = f"api:{encode([caller.name, idempotency_key])}" if idempotency_key else None
-    if once and (run := desk.ledger.run_made_by(once)):
-        bind(desk, once, asked)
+    if once and (run := handler.ledger.run_made_by(once)):
+        bind(handler, once, asked)
     else:
         request = make_request(asked.workflow, asked.arguments, caller)
-        plan = desk.preview(request)
+        plan = handler.preview(request)
         if asked.previewed_hosts is not None and (added := plan.hosts.difference(asked.previewed_hosts)):
             raise Refused(f"It now selects {folded(sorted(added))} too. Preview it again.")
         if once:
-            bind(desk, once, asked)
-        run = desk.submit(request, plan, caller, once)
+            bind(handler, once, asked)
+        run = handler.submit(request, plan, caller, once)
     return answer(views.run_summary(run), 201, {"Location": f"/api/v1/runs/{run.id}"})
 
 
-def bind(desk: Desk, once: str, asked: Submission) -> None:
+def bind(handler: RequestHandler, once: str, asked: Submission) -> None:
     """Tie a key to one request, so that another cannot be silently answered with the first one's run."""
     name = key("once-body", once)
     fingerprint = hashlib.sha256(msgspec.json.encode(asked, order="sorted")).hexdigest()
-    desk.ledger.redis.set(name, fingerprint, nx=True, ex=FINGERPRINT_KEPT)
-    if desk.ledger.redis.get(name) != fingerprint:
+    handler.ledger.redis.set(name, fingerprint, nx=True, ex=FINGERPRINT_KEPT)
+    if handler.ledger.redis.get(name) != fingerprint:
         raise Refused("This Idempotency-Key was used for a different request.")
 
 
@@ -108,7 +116,7 @@ def list_runs(
     """List runs, newest first."""
     pools = site.config.pool_names if pool is None else [site.config.choose_pool(pool)]
     if unfinished:
-        every = [run for name in pools for run in views.unfinished_runs(site.desk(name).ledger)]
+        every = [run for name in pools for run in site.handler(name).ledger.unfinished_runs()]
         found = iter(sorted(every, key=lambda run: -run.id))
     else:
         found = (run for run in site.ledger.runs() if run.pool in pools)
@@ -127,11 +135,23 @@ def show_timeline(site: TheSite, number: int) -> Response:
     return answer(timeline.of(site.ledger, site.ledger.run(number)))
 
 
+@router.post("/runs/{number}/amend", **documented(views.RunView, takes=Amendment))
+def amend(site: TheSite, caller: TheCaller, number: int, body: Body) -> Response:
+    """Change an open run's terms. Hosts that drain stay closed."""
+    arguments, handler = (
+        msgspec.to_builtins(read(body, Amendment)),
+        site.handler(site.ledger.run(number).pool),
+    )
+    return answer(views.run_summary(handler.amend(number, arguments, caller)))
+
+
 def add_command(verb: str) -> None:
     @router.post(f"/runs/{{number}}/{verb}", name=verb, **documented(views.RunView, takes=Command))
     def command(site: TheSite, caller: TheCaller, number: int, body: Body) -> Response:
-        given, desk = read(body, Command), site.desk(site.ledger.run(number).pool)
-        return answer(views.run_summary(desk.command(verb, number, caller, given.host, given.plan_version)))
+        given, handler = read(body, Command), site.handler(site.ledger.run(number).pool)
+        return answer(
+            views.run_summary(handler.command(verb, number, caller, given.host, given.plan_version))
+        )
 
 
 for each in VERBS:

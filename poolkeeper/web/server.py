@@ -20,9 +20,9 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from poolkeeper import chat, logs
 from poolkeeper.config import ConfigFile
-from poolkeeper.desk import catalogue
-from poolkeeper.desk.desk import Desk
 from poolkeeper.errors import Forbidden, NotFound, Refused, Trouble
+from poolkeeper.requests import catalogue
+from poolkeeper.requests.handler import RequestHandler
 from poolkeeper.web import calendar, events, lookups, monitoring, openapi, questions, runs
 from poolkeeper.web.answers import Problem, answer
 from poolkeeper.web.limits import LARGEST_BODY, MOST_CONNECTIONS
@@ -96,9 +96,9 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def run(config: ConfigFile, desk_of: Callable[[str], Desk], listener: socket.socket) -> None:
+def run(config: ConfigFile, handler_of: Callable[[str], RequestHandler], listener: socket.socket) -> None:
     logs.configure()
-    site = Site(config, desk_of, stopping=lambda: server.should_exit)
+    site = Site(config, handler_of, stopping=lambda: server.should_exit)
     settings = uvicorn.Config(
         make_app(site),
         headers=list(HEADERS.items()),

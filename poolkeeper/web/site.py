@@ -1,4 +1,4 @@
-"""What routes work with: the desks, and who is calling.
+"""What routes work with: the handlers, and who is calling.
 
 A caller is known only by a header that a browser never adds of itself. There are no cookies, so another
 site's page has nothing to ride on.
@@ -12,20 +12,23 @@ from fastapi import Depends, HTTPException, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from poolkeeper.config import ConfigFile
-from poolkeeper.desk import tokens
-from poolkeeper.desk.desk import Desk
-from poolkeeper.desk.desks import Desks
-from poolkeeper.desk.rights import Caller
-from poolkeeper.desk.status import Status
+from poolkeeper.requests import tokens
+from poolkeeper.requests.handler import RequestHandler
+from poolkeeper.requests.handlers import RequestHandlers
+from poolkeeper.requests.rights import Caller
+from poolkeeper.requests.status import Status
 from poolkeeper.web.limits import Throttle
 from poolkeeper.web.sharing import SharedRead
 
 
-class Site(Desks):
+class Site(RequestHandlers):
     def __init__(
-        self, config_file: ConfigFile, open_desk: Callable[[str], Desk], stopping: Callable[[], bool]
+        self,
+        config_file: ConfigFile,
+        open_handler: Callable[[str], RequestHandler],
+        stopping: Callable[[], bool],
     ) -> None:
-        super().__init__(config_file, open_desk)
+        super().__init__(config_file, open_handler)
         self.stopping = stopping
         self.people, self.strangers = Throttle(), Throttle()
         self.statuses = defaultdict[str, SharedRead[Status]](SharedRead)
@@ -69,9 +72,9 @@ def signed_in(site: TheSite, request: Request, secret: Secret) -> Caller:
 
 def chosen_desk(
     site: TheSite, pool: Annotated[str | None, Query(description="Needed if there are several.")] = None
-) -> Desk:
-    return site.desk(pool)
+) -> RequestHandler:
+    return site.handler(pool)
 
 
 TheCaller = Annotated[Caller, Depends(signed_in)]
-TheDesk = Annotated[Desk, Depends(chosen_desk)]
+TheDesk = Annotated[RequestHandler, Depends(chosen_desk)]

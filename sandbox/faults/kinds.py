@@ -6,23 +6,20 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from redis import RedisError
 
 from poolkeeper.errors import Refused
 from poolkeeper.workers.app import publish
+from sandbox.faults.scenario import Scenario
 from sandbox.faults.worker import CLOCK_AHEAD, CLOCK_BACK
-
-if TYPE_CHECKING:
-    from sandbox.faults.trial import Trial
 
 TAKEOVER = 12
 Mend = Callable[[], object]
-FAULTS: dict[str, Callable[[Trial], Mend]] = {}
+FAULTS: dict[str, Callable[[Scenario], Mend]] = {}
 
 
-def fault(strike: Callable[[Trial], Mend]) -> None:
+def fault(strike: Callable[[Scenario], Mend]) -> None:
     FAULTS[strike.__name__.replace("_", " ")] = strike
 
 
@@ -33,19 +30,19 @@ def set_for_a_while(target: object, name: str, value: object) -> Mend:
 
 
 @fault
-def worker_killed(trial: Trial) -> Mend:
+def worker_killed(trial: Scenario) -> Mend:
     trial.caller.kill()
     return trial.rig.revive
 
 
 @fault
-def worker_frozen(trial: Trial) -> Mend:
+def worker_frozen(trial: Scenario) -> Mend:
     trial.caller.send_signal(signal.SIGSTOP)
     return partial(trial.caller.send_signal, signal.SIGCONT)
 
 
 @fault
-def command_held_up(trial: Trial) -> Mend:
+def command_held_up(trial: Scenario) -> Mend:
     """A worker freezes just before it sends one, until well after another has taken over."""
     wake = trial.pool.freeze_before(lambda call: call[0] == "send")
 
@@ -57,19 +54,19 @@ def command_held_up(trial: Trial) -> Mend:
 
 
 @fault
-def redis_killed(trial: Trial) -> Mend:
+def redis_killed(trial: Scenario) -> Mend:
     trial.rig.redis.kill()
     return trial.rig.revive
 
 
 @fault
-def redis_frozen(trial: Trial) -> Mend:
+def redis_frozen(trial: Scenario) -> Mend:
     trial.rig.redis.send_signal(signal.SIGSTOP)
     return partial(trial.rig.redis.send_signal, signal.SIGCONT)
 
 
 @fault
-def redis_disk_full(trial: Trial) -> Mend:
+def redis_disk_full(trial: Scenario) -> Mend:
     """Its append-only file can grow only a little more, so the last write is torn."""
     redis = trial.rig.redis
     with suppress(OSError):
@@ -86,14 +83,14 @@ def redis_disk_full(trial: Trial) -> Mend:
 
 
 @fault
-def admin_host_restarted(trial: Trial) -> Mend:
+def admin_host_restarted(trial: Scenario) -> Mend:
     for process in (trial.rig.redis, *trial.rig.workers):
         process.kill()
     return trial.rig.revive
 
 
 @fault
-def messages_repeated(trial: Trial) -> Mend:
+def messages_repeated(trial: Scenario) -> Mend:
     """Each chain now under way is delivered again at once, and once more late."""
     ledger, chains = trial.rig.ledger, []
     with suppress(RedisError):
@@ -108,17 +105,17 @@ def messages_repeated(trial: Trial) -> Mend:
 
 
 @fault
-def host_cut_off(trial: Trial) -> Mend:
+def host_cut_off(trial: Scenario) -> Mend:
     return set_for_a_while(trial.victim, "cut", True)
 
 
 @fault
-def host_frozen(trial: Trial) -> Mend:
+def host_frozen(trial: Scenario) -> Mend:
     return set_for_a_while(trial.victim, "frozen", True)
 
 
 @fault
-def host_crashed(trial: Trial) -> Mend:
+def host_crashed(trial: Scenario) -> Mend:
     host = trial.victim
     host.power_off()
     trial.crashed.add(host.name)
@@ -126,12 +123,12 @@ def host_crashed(trial: Trial) -> Mend:
 
 
 @fault
-def collector_down(trial: Trial) -> Mend:
+def collector_down(trial: Scenario) -> Mend:
     return set_for_a_while(trial.pool, "collector_answers", False)
 
 
 @fault
-def ssh_dropped(trial: Trial) -> Mend:
+def ssh_dropped(trial: Scenario) -> Mend:
     """The next command reaches its host, and the connection drops before the reply."""
     host, seconds = trial.victim, trial.random.choice([0.3, 3, 7])
 
@@ -144,12 +141,12 @@ def ssh_dropped(trial: Trial) -> Mend:
 
 
 @fault
-def token_revoked(trial: Trial) -> Mend:
+def token_revoked(trial: Scenario) -> Mend:
     return set_for_a_while(trial.pool, "denied", {"admin@sim.test"})
 
 
 @fault
-def clock_stepped(trial: Trial) -> Mend:
+def clock_stepped(trial: Scenario) -> Mend:
     """By an hour either way, and later back again."""
     there, back = trial.random.sample([CLOCK_AHEAD, CLOCK_BACK], 2)
     workers = trial.rig.ready_workers()
@@ -162,20 +159,20 @@ def clock_stepped(trial: Trial) -> Mend:
     return partial(step, back)
 
 
-def command(trial: Trial, verb: str) -> None:
+def command(trial: Scenario, verb: str) -> None:
     for run in trial.runs:
         with suppress(RedisError, Refused):
             trial.rig.command(verb, run)
 
 
 @fault
-def paused(trial: Trial) -> Mend:
+def paused(trial: Scenario) -> Mend:
     command(trial, "pause")
     return partial(command, trial, "resume")
 
 
 @fault
-def cancelled(trial: Trial) -> Mend:
+def cancelled(trial: Scenario) -> Mend:
     if len(trial.runs) > 1:
         trial.given_up = time.time()
     command(trial, "cancel")

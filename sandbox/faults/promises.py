@@ -3,25 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
+from sandbox.faults.scenario import Scenario
 from sandbox.polling import until
 from sandbox.simulated import SimulatedHost
 
-if TYPE_CHECKING:
-    from sandbox.faults.trial import Trial
-
+VACATING = ("upgrade", "shutdown", "vacate")
 RESTORING = 45  # The loop visits a host that it could not reach at most 20 s apart.
 
 
-def broken(trial: Trial) -> list[str]:
+def broken(trial: Scenario) -> list[str]:
     with suppress(TimeoutError):
         until(lambda: not list(strays(trial)), RESTORING, "the hosts to be put right")
     return [*evictions(trial), *repeats(trial), *excess(trial), *strays(trial), *crashes(trial)]
 
 
-def evictions(trial: Trial) -> Iterator[str]:
-    may_vacate = not (trial.max_out or "--jobs wait" in trial.requests[0])
+def evictions(trial: Scenario) -> Iterator[str]:
+    may_vacate = any(each.split()[0] in VACATING and "--jobs wait" not in each for each in trial.requests)
     log = trial.pool.log
     allowed = {e.detail for e in log if e.what == "vacating"} & trial.checkpointing if may_vacate else set()
     for each in log:
@@ -29,7 +27,7 @@ def evictions(trial: Trial) -> Iterator[str]:
             yield f"job {each.detail} was evicted from {each.host}"
 
 
-def repeats(trial: Trial) -> Iterator[str]:
+def repeats(trial: Scenario) -> Iterator[str]:
     """A command that a crash cut short runs again only because a person asked for a retry."""
     log = trial.pool.log
     acts = Counter((e.host, e.detail or "a reboot") for e in log if e.what in ("ran", "rebooted"))
@@ -38,7 +36,7 @@ def repeats(trial: Trial) -> Iterator[str]:
             yield f"{host} had {act} {times} times"
 
 
-def excess(trial: Trial) -> Iterator[str]:
+def excess(trial: Scenario) -> Iterator[str]:
     """By cancelling one of two runs, a person takes over its failed hosts, and they stop counting."""
     out = set()
     for each in trial.pool.log if trial.max_out else ():
@@ -52,19 +50,19 @@ def excess(trial: Trial) -> Iterator[str]:
                 yield f"{sorted(out)} were out at once"
 
 
-def crashes(trial: Trial) -> Iterator[str]:
+def crashes(trial: Scenario) -> Iterator[str]:
     """Not a promise to the pool, but the engine's safety nets would hide a bug."""
     log = (trial.rig.folder / "worker.log").read_text(errors="replace")
     return (line[-300:] for line in log.splitlines() if '"exception": "Traceback' in line)
 
 
-def strays(trial: Trial) -> Iterator[str]:
+def strays(trial: Scenario) -> Iterator[str]:
     with trial.pool.lock:
         problems = {name: problem(trial, host) for name, host in trial.pool.hosts.items()}
     return (f"{name} {text}" for name, text in problems.items() if text)
 
 
-def problem(trial: Trial, host: SimulatedHost) -> str:
+def problem(trial: Scenario, host: SimulatedHost) -> str:
     reason = " ".join(files.gate.reason for files in host.dropins.values() if files.gate)
     if any(files.swap for files in host.dropins.values()):
         return "still has the setting that holds its daemons off"

@@ -8,7 +8,7 @@ from functools import cached_property
 from celery import Celery
 from redis import RedisError
 
-from poolkeeper.engine.ledger import key
+from poolkeeper.engine.store.keys import key
 from poolkeeper.workers.app import make_app
 from sandbox.polling import until
 from sandbox.simulated import SimulatedPool, Site
@@ -18,7 +18,7 @@ WORKERS = 2
 # Some faults last longer than poolkeeper's patience, and some do not.
 CONFIG = """
 timeouts = { unreachable = "5s", start = "8s", reboot = "8s" }
-commands.patch = "patch"
+commands = { patch = "patch", mend = "mend" }
 """
 
 
@@ -60,7 +60,7 @@ class Rig(Site):
     def take(self, pool: SimulatedPool) -> None:
         """Swap the pool for another, and forget the old one's hosts."""
         self.await_health()
-        hosts = (key("main", name) for name in ("machines", "marks", "applied", "reopening"))
+        hosts = (key("main", name) for name in ("machines", "marks", "applied", "reopening", "shutdown"))
         self.ledger.redis.delete(*hosts)
         self.direct.addresses_file.unlink(missing_ok=True)
         self.server.pool = pool

@@ -3,82 +3,50 @@
 It does not fix how threads and processes interleave, so a seed that failed may need a few repeats.
 """
 
-import math
 import threading
 import time
 from contextlib import suppress
-from functools import partial
-from random import Random
 
 from redis import RedisError
 
-from poolkeeper.desk.rights import Caller
+from poolkeeper.errors import Refused
+from poolkeeper.requests.rights import Caller
 from sandbox.faults import promises
 from sandbox.faults.kinds import FAULTS
 from sandbox.faults.rig import Rig
+from sandbox.faults.scenario import Scenario
 from sandbox.polling import until
-from sandbox.simulated import SimulatedHost, SimulatedPool
 from sandbox.simulated.site import ADMIN, PATIENCE
 
-HOSTS, MAX_OUT = 5, 2
-REQUESTS = [
-    ["upgrade --vacate-at-once 2"],
-    ["upgrade --jobs wait --max-failed 2"],
-    ["shutdown"],
-    ["vacate wn[001-005]"],
-    [f"reboot all --max-out {MAX_OUT}"],
-    [f"rolling-upgrade all --max-out {MAX_OUT}"],
-    [f"reboot wn[001-003] --max-out {MAX_OUT}", f"roll patch wn[004-005] --max-out {MAX_OUT}"],
-]
 CALLS = {"vacate": 70, "shutdown": 150, "reboot": 220}  # About how many calls to the pool each makes.
 LASTS = (0.3, 1, 3, 7, 13)
 RETRIES = 2
 MOST_CHANGES = 2000
 
 
-class Trial:
+class Trial(Scenario):
     def __init__(self, rig: Rig, seed: int, faults: list[str] | None = None) -> None:
-        self.rig, self.seed = rig, seed
-        self.random = random = Random(seed)
-        self.requests = random.choice(REQUESTS)
+        super().__init__(rig, seed)
+        random, calls = self.random, CALLS.get(self.requests[0].split()[0], 350)
         self.faults = faults or random.sample(sorted(FAULTS), random.randint(1, 3))
-        calls = CALLS.get(self.requests[0].split()[0], 350)
         self.schedule = sorted((random.randrange(calls), name, random.choice(LASTS)) for name in self.faults)
-        self.pool = self.busy_pool(Random(seed))
-        self.bad_disk = random.choice([None, *self.pool.execute])
-        self.max_out = MAX_OUT if "--max-out" in self.requests[0] else None
-        self.runs: list[int] = []
+        self.arrivals = sorted(random.randrange(calls // 2) for _ in self.requests[1:])
         self.struck: list[str] = []
         self.mending: list[threading.Timer] = []
-        self.crashed: set[str] = set()
-        self.checkpointing: set[str] = set()
-        self.retries = self.calls = 0
-        self.given_up, self.succeeded = math.inf, False
-        self.victim = self.pool.execute[0]
+        self.calls = self.arrived = 0
 
     def __str__(self) -> str:
         faults = ", ".join(f"{name} at call {call} for {lasts} s" for call, name, lasts in self.schedule)
         return f"seed {self.seed}: {' and '.join(self.requests)}; {faults}"
 
-    def busy_pool(self, random: Random) -> SimulatedPool:
-        """An open host gets a job within moments, so any gap in a gate costs one."""
-        pool = SimulatedPool(HOSTS, shared_port=random.random() < 0.5)
-
-        def match(host: SimulatedHost) -> None:
-            if host.admits(None) and len(host.jobs) < 2:
-                job = host.add_job(random.uniform(0.2, 0.8), sends_files_on_evict=random.random() < 0.5)
-                self.checkpointing |= {job.id} if job.checkpoints else set()
-            pool.later(0.05, partial(match, host))
-
-        for host in pool.hosts.values():
-            host.seconds = {name: random.uniform(0, 0.2) for name in ("install", "patch", "boot", "vacate")}
-            pool.later(0.05, partial(match, host))
-        return pool
-
     def on_call(self, process: int, arguments: tuple[object, ...]) -> None:
         """Faults strike between a call taking effect and its reply, at the worker and host in that call."""
         callers = [worker for worker in self.rig.workers if worker.pid == process]
         self.calls += bool(callers)
+        if self.arrived < len(self.arrivals) and self.calls >= self.arrivals[self.arrived]:
+            self.arrived += 1
+            self.mending.append(arrival := threading.Timer(0, self.let_go_on, [self.runs[self.arrived]]))
+            arrival.start()
         if callers and len(self.struck) < len(self.schedule):
             call, name, lasts = self.schedule[len(self.struck)]
             if self.calls >= call:
@@ -88,6 +56,10 @@ class Trial:
                 self.mending.append(timer := threading.Timer(lasts, FAULTS[name](self)))
                 timer.start()
 
+    def let_go_on(self, run: int) -> None:
+        with suppress(RedisError, Refused):
+            self.rig.command("resume", run)
+
     def play(self) -> list[str]:
         """Returns the promises that were broken."""
         rig = self.rig
@@ -95,9 +67,12 @@ class Trial:
         if self.bad_disk:
             rig.run(f"offline {self.bad_disk.name} --reason bad-disk", Caller("ana", "admin", "cli"))
         requests = [rig.request(line) for line in self.requests]
-        plans = [rig.desk.preview(request) for request in requests]
+        plans = [rig.handler.preview(request) for request in requests]
         with self.pool.lock:
-            self.runs += [rig.desk.submit(*each, ADMIN).id for each in zip(requests, plans, strict=True)]
+            self.runs += [rig.handler.submit(*each, ADMIN).id for each in zip(requests, plans, strict=True)]
+            for later in self.runs[1:]:
+                with suppress(Refused):
+                    rig.command("pause", later)
             self.pool.on_call = self.on_call
         try:
             try:
@@ -105,7 +80,7 @@ class Trial:
             finally:
                 self.end_faults()
             self.see_through()
-            if self.requests == ["shutdown"]:
+            if "shutdown" in self.requests:
                 self.runs.append(rig.run("start").id)
         except TimeoutError as error:
             return [f"a run hung: {error}"]
@@ -122,12 +97,17 @@ class Trial:
         while time.monotonic() < deadline:
             time.sleep(0.2)
             with suppress(RedisError):
-                if len(self.struck) == len(self.schedule) or self.needs_a_person():
+                has_all_come = (len(self.struck), self.arrived) == (len(self.schedule), len(self.arrivals))
+                first_is_over = (
+                    self.arrived < len(self.arrivals) and self.rig.ledger.run(self.runs[0]).settled
+                )
+                if has_all_come or first_is_over or self.needs_a_person():
                     return
 
     def needs_a_person(self) -> bool:
         runs = [self.rig.ledger.run(number) for number in self.runs]
-        return all(run.settled for run in runs) or any(run.state == "failed" for run in runs)
+        is_idle = all(run.settled or "poolkeeper start" in run.status for run in runs)
+        return is_idle or any(run.state == "failed" for run in runs)
 
     def await_runs(self) -> None:
         """A run that is merely slow, on a loaded machine, has not hung."""
@@ -148,7 +128,7 @@ class Trial:
         self.rig.await_health()
         for run in map(self.rig.ledger.run, self.runs):
             if run.state == "paused":
-                self.rig.command("resume", run.id)
+                self.let_go_on(run.id)
 
     def see_through(self) -> None:
         """A run that fails is tried again or cancelled. A lone one that has ended may be left as it is."""
@@ -156,13 +136,24 @@ class Trial:
             self.await_runs()
             runs = [self.rig.ledger.run(number) for number in self.runs]
             self.succeeded = all(run.state == "succeeded" for run in runs)
-            if not (run := next((run for run in runs if run.state == "failed"), None)):
+            run = next((run for run in runs if run.state == "failed"), None)
+            if run is None and all(run.settled for run in runs):
                 return
-            if self.retries < RETRIES and self.random.random() < 0.6:
+            if run is None:
+                self.start_pool()
+            elif self.retries < RETRIES and self.random.random() < 0.6:
                 self.retries += 1
-                self.rig.command("retry", run.id)
+                with suppress(Refused):  # Another run has taken over.
+                    self.rig.command("retry", run.id)
             elif run.ended and len(runs) == 1:
                 return
             else:
                 self.given_up = min(self.given_up, time.time())
-                self.rig.command("cancel", run.id)
+                with suppress(Refused):
+                    self.rig.command("cancel", run.id)
+
+    def start_pool(self) -> None:
+        if self.rig.ledger.shutdown():
+            self.runs.append(self.rig.submit("start"))
+        else:
+            time.sleep(0.2)  # It has been started, and the runs that waited have yet to say so.

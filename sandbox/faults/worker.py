@@ -10,11 +10,11 @@ from unittest.mock import patch
 CLOCK_AHEAD, CLOCK_BACK = signal.SIGRTMIN, signal.SIGRTMIN + 1
 STEP = 3600
 SAFEGUARDS = {
-    "emptiness": ("poolkeeper.condor.facts.Startd.claimed", []),
+    "emptiness": ("poolkeeper.pool.condor.facts.Startd.claimed", []),
     "fence": ("sandbox.simulated.wire.start_by", lambda: math.inf),
     "markers": ("poolkeeper.steps.commands.marker", lambda host, name: f"{host.run.id}-{name}-{os.getpid()}"),
-    "sweeper": ("poolkeeper.engine.sweeper.Sweeper.sweep", lambda sweeper: None),
-    "limits": ("poolkeeper.engine.admission.within_limits", lambda hosts, out, limits: list(hosts)),
+    "sweeper": ("poolkeeper.engine.dispatch.sweeper.Sweeper.sweep", lambda sweeper: None),
+    "limits": ("poolkeeper.engine.schedule.limits.within_limits", lambda hosts, *_: list(hosts)),
 }
 
 

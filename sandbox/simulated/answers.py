@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from poolkeeper.condor.dropins import Dropins, Gate, controller_name, stamp_name
-from poolkeeper.condor.facts import Ad, Command, Daemon, Load, Slot, Startd
 from poolkeeper.errors import Denied, Fault
-from poolkeeper.hosts.shell import Outcome, Survey
-from poolkeeper.hosts.trial import Trial
+from poolkeeper.pool.condor.dropins import Dropins, Gate, controller_name, stamp_name
+from poolkeeper.pool.condor.facts import Ad, Command, Daemon, Load, Slot, Startd
+from poolkeeper.pool.ssh.shell import Outcome, Survey
+from poolkeeper.pool.ssh.trial import Trial
 from sandbox.simulated.host import SimulatedHost
 from sandbox.simulated.job_answers import JobAnswers
 
@@ -36,6 +36,10 @@ class Answers(JobAnswers):
             for host in self._listed()
             if "STARTD" in host.running
         }
+
+    def advertised(self, collectors: list[str], attribute: str) -> dict[str, str]:
+        ads = {h.name: {"TotalCpus": h.cpus, **h.attributes} for h in self._listed() if "STARTD" in h.running}
+        return {name: str(ad[attribute]) for name, ad in ads.items() if attribute in ad}
 
     def unparsable(self, expressions: dict[str, str]) -> list[str]:
         return [name for name, text in expressions.items() if text.count("(") != text.count(")")]

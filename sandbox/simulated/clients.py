@@ -4,15 +4,15 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from poolkeeper.condor.children import MOST_AT_ONCE
-from poolkeeper.condor.client import Condor
-from poolkeeper.condor.dropins import Dropins
 from poolkeeper.config import ConfigFile
-from poolkeeper.engine.ledger import Ledger
 from poolkeeper.engine.pool import Pool
-from poolkeeper.hosts.machine import Machine
-from poolkeeper.hosts.shell import Outcome, Shell, Survey
-from poolkeeper.hosts.trial import Trial
+from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.pool.condor.children import MOST_AT_ONCE
+from poolkeeper.pool.condor.client import Condor
+from poolkeeper.pool.condor.dropins import Dropins
+from poolkeeper.pool.machine import Machine
+from poolkeeper.pool.ssh.shell import Outcome, Shell, Survey
+from poolkeeper.pool.ssh.trial import Trial
 from sandbox.simulated.pool import DOMAIN
 
 Ask = Callable[..., Any]

@@ -4,20 +4,33 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from poolkeeper.condor.dropins import Dropins, Gate, Term
-from poolkeeper.condor.facts import Ad, Command
-from poolkeeper.condor.job import Job
-from poolkeeper.hosts.shell import Outcome
-
-if TYPE_CHECKING:
-    from sandbox.simulated.pool import SimulatedPool
+from poolkeeper.pool.condor.dropins import Dropins, Gate, StandingTerm
+from poolkeeper.pool.condor.facts import Ad, Command
+from poolkeeper.pool.condor.job import Job
+from poolkeeper.pool.ssh.shell import Outcome
 
 OLD_BUILD = "$CondorVersion: 23.9.6 2024-08-08 PackageID: 23.9.6-1 $"
 NEW_BUILD = "$CondorVersion: 24.0.3 2025-01-03 PackageID: 24.0.3-1 $"
 NEW_BINARY_DELAY = 120
 serials = count(100)
+
+
+class Surroundings(Protocol):
+    """What a host knows of its pool."""
+
+    access_point: SimulatedHost
+    masters: dict[str, Ad]
+
+    @property
+    def collector_is_on(self) -> bool: ...
+
+    def advertise(self, ad: Ad) -> None: ...
+
+    def later(self, seconds: float, action: Callable[[], object]) -> None: ...
+
+    def note(self, host: str, what: str, detail: str = "") -> None: ...
 
 
 class SimulatedHost:
@@ -32,12 +45,13 @@ class SimulatedHost:
     files: What `touch`, `rm` and `test -e` work on.
     """
 
-    def __init__(self, pool: SimulatedPool, name: str, roles: list[str], shared_port: bool = True) -> None:
+    def __init__(self, pool: Surroundings, name: str, roles: list[str], shared_port: bool = True) -> None:
         self.pool, self.name, self.roles, self.shared_port = pool, name, roles, shared_port
         self.cut = self.frozen = self.ignores_commands = self.denies = False
         self.ssh_works = True
         self.config_error = ""
         self.failing: set[str] = set()
+        self.attributes: dict[str, str] = {}
         self.seconds: dict[str, float] = {}
         self.files: set[str] = set()
         self.cpus = 4
@@ -164,7 +178,9 @@ class SimulatedHost:
     def load_gates(self, daemon: str) -> None:
         gates = {site: files.gate for site, files in self.dropins.items()}
         if daemon == "STARTD":
-            self.terms = {site for site, files in self.dropins.items() if isinstance(files.term, Term)}
+            self.terms = {
+                site for site, files in self.dropins.items() if isinstance(files.term, StandingTerm)
+            }
             gates |= {site: gate for site, gate in self.told_gates.items() if site in self.terms}
         with self.noting_gate():
             self.gates[daemon] = {site: gate for site, gate in gates.items() if gate}

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from poolkeeper.condor.job import Job
 from poolkeeper.errors import Fault
+from poolkeeper.pool.condor.job import Job
 from sandbox.simulated.calls import Call
 from sandbox.simulated.host import SimulatedHost
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
-from poolkeeper.condor.facts import Ad
+from poolkeeper.pool.condor.facts import Ad
 from sandbox.simulated.host import SimulatedHost
 
 DOMAIN = "sim.test"

@@ -17,11 +17,12 @@ from typing import Any, Self
 from redis import RedisError
 
 from poolkeeper.config import ConfigFile
-from poolkeeper.desk import grammar
-from poolkeeper.desk.desk import Desk, make_request
-from poolkeeper.desk.rights import Caller
-from poolkeeper.engine.ledger import Ledger
-from poolkeeper.engine.records import Lane, Request, Run
+from poolkeeper.engine.model.lane import Lane
+from poolkeeper.engine.model.run import Request, Run
+from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.requests import grammar
+from poolkeeper.requests.handler import RequestHandler, make_request
+from poolkeeper.requests.rights import Caller
 from poolkeeper.service import REDIS_SETTINGS
 from sandbox.polling import until
 from sandbox.simulated.answers import Answers
@@ -51,8 +52,8 @@ class Site:
         self.workers: list[subprocess.Popen[str]] = []
         self.configure(config)
         self.config, self.ledger = ConfigFile(self.config_file), Ledger(self.redis_url, "main")
-        self.desk = Desk(self.config, self.ledger)
-        self.direct = self.desk._own_pool = connected(self._ask, self.config, self.ledger)
+        self.handler = RequestHandler(self.config, self.ledger)
+        self.direct = self.handler._own_pool = connected(self._ask, self.config, self.ledger)
 
     def __enter__(self) -> Self:
         return self
@@ -145,12 +146,12 @@ class Site:
         return make_request(*grammar.parse(shlex.split(line)), caller)
 
     def submit(self, line: str, caller: Caller = ADMIN) -> int:
-        """A workflow in the command line's words, through the desk. Returns the run's number."""
+        """A workflow in the command line's words, through the handler. Returns the run's number."""
         request = self.request(line, caller)
-        return self.desk.submit(request, self.desk.preview(request), caller).id
+        return self.handler.submit(request, self.handler.preview(request), caller).id
 
     def command(self, verb: str, run: int, host: str | None = None) -> Run:
-        return self.desk.command(verb, run, ADMIN, host)
+        return self.handler.command(verb, run, ADMIN, host)
 
     def settled(self, run: int, seconds: float = PATIENCE) -> Run:
         until(lambda: self.ledger.run(run).settled, seconds, f"run {run} to settle")

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import classad2
 
-from poolkeeper.desk import views
 from sandbox import Host, Keeper, Lab, Version, jobs, until
 from sandbox.sites.judge import POOL_WORKS_IN, harm_to
 from sandbox.sites.site import POOL_TROUBLE
@@ -92,9 +91,9 @@ class DamagedPool:
 
     def _mend(self) -> None:
         """The daemons must have read the good file before the next damage is done."""
-        for run in views.unfinished_runs(self._ledger):
+        for run in self._ledger.unfinished_runs():
             self.keeper("cancel", str(run.id), status=None)
-        until(lambda: not views.unfinished_runs(self._ledger), 60, "the failed runs to end")
+        until(lambda: not self._ledger.unfinished_runs(), 60, "the failed runs to end")
         self._mendings += 1
         self._write(f"{CONFIG}MENDINGS = {self._mendings}\n", WITHOUT_TERM)
         has_read = f'[ "$(condor_config_val -startd MENDINGS)" = {self._mendings} ]'

@@ -9,8 +9,8 @@ from contextlib import suppress
 from redis import RedisError
 
 from poolkeeper.config import ConfigFile
-from poolkeeper.desk import views
-from poolkeeper.engine.ledger import Ledger
+from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.requests import views
 from poolkeeper.service import redis_url
 from sandbox import Keeper, jobs
 from sandbox.jobs import Dag, Job
@@ -89,7 +89,7 @@ class Trial:
     def _waits(self) -> list[str]:
         """What `poolkeeper show` would say, without the cost of a process for each look."""
         with suppress(RedisError):  # The first command starts it.
-            runs = [views.run_detail(self._ledger, run) for run in views.unfinished_runs(self._ledger)]
+            runs = [views.run_detail(self._ledger, run) for run in self._ledger.unfinished_runs()]
             return [lane.why for run in runs for lane in run.hosts if lane.why and lane.state != "failed"]
         return []
 

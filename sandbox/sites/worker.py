@@ -7,11 +7,13 @@ from unittest.mock import patch
 
 # What stands in for each part of a safeguard.
 SAFEGUARDS: dict[str, dict[str, object]] = {
-    "emptiness": {"poolkeeper.condor.facts.Startd.claimed": []},
+    "emptiness": {"poolkeeper.pool.condor.facts.Startd.claimed": []},
     "soundness": {"poolkeeper.steps.soundness.require_sound_config": lambda *_, **__: None},
     "allow-list": {
-        "poolkeeper.condor.job.Job.survives_vacate": property(lambda job: job.checkpoints and not job.local),
-        "poolkeeper.condor.job.Job.survives_restart": property(lambda job: job.dagman or not job.local),
+        "poolkeeper.pool.condor.job.Job.survives_vacate": property(
+            lambda job: job.checkpoints and not job.local
+        ),
+        "poolkeeper.pool.condor.job.Job.survives_restart": property(lambda job: job.dagman or not job.local),
     },
 }
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from poolkeeper.condor.client import Condor
-from poolkeeper.condor.dropins import Dropins, Gate, Swap, Term
-from poolkeeper.condor.facts import Command
 from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Fault, Unreachable
-from poolkeeper.hosts.machine import Machine
-from poolkeeper.hosts.shell import Shell
+from poolkeeper.pool.condor.client import Condor
+from poolkeeper.pool.condor.dropins import Dropins, Gate, StandingTerm, Swap
+from poolkeeper.pool.condor.facts import Command
+from poolkeeper.pool.machine import Machine
+from poolkeeper.pool.ssh.shell import Shell
 from sandbox import until
 
 SITE = "c0ffee"
@@ -68,7 +68,7 @@ class Contract:
 
     def a_gate_takes_effect_once_the_term_is_read_and_spares_the_job(self):
         gate, address = Gate("contract"), self.running()["STARTD"].address
-        assert self.shell.put(self.host, SITE, Dropins(10, gate, term=Term(self.startd().limits)))
+        assert self.shell.put(self.host, SITE, Dropins(10, gate, term=StandingTerm(self.startd().limits)))
         assert not self.shell.put(self.host, SITE, Dropins(9)), "an older serial is ignored"
         assert not self.startd().gated and not self.startd().has_term
 

@@ -154,7 +154,7 @@ def test_a_pool_is_reopened_for_a_job_that_submits_only_after_it_has_closed(new_
 
 ASK_WITH_A_WRONG_CLOCK = """
 import json, sys, time
-from poolkeeper.condor import calls, running
+from poolkeeper.pool.condor import calls, running
 from poolkeeper.steps.eviction import Eviction
 
 true_time = time.time
@@ -177,7 +177,7 @@ def test_ages_do_not_depend_on_the_access_point_agreeing_with_our_clock(new_lab)
 
 TELL_FATES = """
 import json
-from poolkeeper.condor import calls, running
+from poolkeeper.pool.condor import calls, running
 
 (schedd,) = calls.ads([], "SCHEDD", None)
 before = running.jobs(schedd.address, None, "AllowedJobDuration", "Preemptable", None, 900)

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Trouble
-from poolkeeper.hosts.machine import Machine
-from poolkeeper.hosts.shell import Shell
+from poolkeeper.pool.machine import Machine
+from poolkeeper.pool.ssh.shell import Shell
 
 def log_in(name):
     try:
@@ -32,7 +32,7 @@ def sockets_held(lab):
     script = """
         for process in /proc/[0-9]*; do
           [ $process/ns/net -ef /proc/self/ns/net ] &&
-            grep -qa poolkeeper.condor.[c]hildren $process/cmdline &&
+            grep -qa poolkeeper.pool.condor.[c]hildren $process/cmdline &&
             ls -l $process/fd | grep -c socket:
         done; true"""
     return [int(count) for count in lab.on_admin("bash", "-c", script).split()]

@@ -17,10 +17,10 @@ def new_site(request):
 
     Asking for things:
         site.cli("offline", "wn001", "--reason", "disk", status=0)    also site.json(...), site.spawn(...)
-        site.run("reboot all --max-out 2")       through the desk, in this process; gives the settled Run
+        site.run("reboot all --max-out 2")       through the handler, in this process; gives the settled Run
         site.submit(line), site.command("cancel", number), site.settled(number)
         site.await_waiting(number, "wn001", pattern), site.await_status(number, pattern)
-        site.desk, site.ledger, site.config      a Desk, its Ledger and its ConfigFile
+        site.handler, site.ledger, site.config      a RequestHandler, its Ledger and its ConfigFile
         site.direct                              an engine Pool in this process, as a worker has
         site.configure(toml)                     rewrites site.config_file, which is in site.folder
 

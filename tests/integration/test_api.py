@@ -15,8 +15,8 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from poolkeeper.desk import tokens
 from poolkeeper.engine.workflow import WORKFLOWS
+from poolkeeper.requests import tokens
 from poolkeeper.web import limits
 from poolkeeper.web.limits import LARGEST_BODY
 from poolkeeper.web.server import make_app
@@ -250,7 +250,7 @@ def test_bad_requests_are_refused_with_the_cause(site, server, client):
 def test_a_flood_is_refused_and_shuts_nobody_else_out(site, monkeypatch):
     monkeypatch.setattr(limits, "monotonic", lambda: 0.0)
     monkeypatch.setattr(limits, "BURST", 2.5)
-    transport = httpx.ASGITransport(make_app(Site(site.config, lambda pool: site.desk, lambda: False)))
+    transport = httpx.ASGITransport(make_app(Site(site.config, lambda pool: site.handler, lambda: False)))
 
     async def statuses(secret):
         headers = {"Authorization": f"Bearer {secret}"}

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from poolkeeper.engine.ledger import key
+from poolkeeper.engine.store.keys import key
 from poolkeeper.errors import Refused
 from sandbox import until
 from sandbox.simulated import SimulatedPool
@@ -40,11 +40,11 @@ def test_a_young_collector_is_not_taken_for_the_whole_pool(new_site):
     pool.collector_answers = False
     with pytest.raises(Refused, match="may be missing"):
         site.submit("shutdown")
-    assert len(site.desk.preview(site.request("start")).hosts) == 3
+    assert len(site.handler.preview(site.request("start")).hosts) == 3
 
     pool.collector_answers = True
     an_hour_later()
-    assert len(site.desk.preview(site.request("upgrade")).hosts) == 6
+    assert len(site.handler.preview(site.request("upgrade")).hosts) == 6
 
 
 def test_a_rebooted_central_manager_is_doubted_unless_the_whole_pool_was_seen_before(new_site):
@@ -56,7 +56,7 @@ def test_a_rebooted_central_manager_is_doubted_unless_the_whole_pool_was_seen_be
 
     for listed in (everyone, alone):
         site.pool.masters = listed
-        assert len(site.desk.preview(site.request("upgrade")).hosts) == 5
+        assert len(site.handler.preview(site.request("upgrade")).hosts) == 5
 
 
 def list_a_test_pool(pool):

@@ -10,7 +10,11 @@ import pytest
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from poolkeeper.engine.ledger import FORMAT, Ledger, key
+from poolkeeper.engine.store import migration
+from poolkeeper.engine.store.keys import FORMAT, key
+from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.errors import Refused
+from poolkeeper.requests import tokens
 from poolkeeper.workers.app import make_app
 from sandbox import until
 from sandbox.simulated import NEW_BUILD, SimulatedPool, Site, sample
@@ -19,9 +23,9 @@ SAMPLES = Path(__file__).with_name("ledgers")
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_stored_ledger_opens_and_its_runs_finish(new_site, version):
+def test_a_ledger_caught_in_mid_upgrade_opens_and_its_runs_finish(new_site, version):
     site = new_site(workers=0, config='keep_history = "3650d"')
-    sample.restore(site, SAMPLES / f"format-{version}.jsonl")
+    sample.restore(site, SAMPLES / f"format-{version}-upgrade.jsonl")
     assert [run["state"] for run in site.json("runs")["runs"]] == ["queued", "running", "succeeded"]
     site.start_worker()
 
@@ -29,6 +33,60 @@ def test_a_stored_ledger_opens_and_its_runs_finish(new_site, version):
     assert all(host.build == NEW_BUILD for host in site.pool.hosts.values())
     assert site.pool.hosts_that("rebooted") == ["wn002"]
     assert [name for name, host in site.pool.hosts.items() if not host.as_found] == ["wn003.sim.test"]
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_ledger_caught_in_mid_reboot_opens_whole_and_its_runs_finish(new_site, version):
+    always_open = 'windows.later = { cron = "* * * * *", timezone = "UTC", duration = "1h" }'
+    site = new_site(workers=0, config=f'keep_history = "3650d"\n{always_open}')
+    path = SAMPLES / f"format-{version}-reboot.jsonl"
+    sample.restore(site, path)
+    site.pool["wn001"].reboot()
+
+    assert [run["state"] for run in site.json("runs")["runs"]] == ["queued", "running", *["succeeded"] * 2]
+    assert len(site.cli("audit").stdout.splitlines()) == path.read_text().count('"poolkeeper:events"')
+    assert [token.person for token in tokens.held_by(site.ledger, "ana").values()] == ["ana"]
+    assert [host["state"] for host in site.json("show", "2")["hosts"]] == ["done"]
+    places = {host["name"][:5]: host["maintenance"] for host in site.json("status", "wn[001-003]")["hosts"]}
+    assert places == {"wn001": "being worked on", "wn002": "draining", "wn003": None}
+    site.start_worker()
+
+    assert [site.settled(run).state for run in (3, 4)] == ["succeeded"] * 2
+    assert site.pool.hosts_that("ran") == ["wn002"]  # wn001 had had its reboot.
+    assert [name for name, host in site.pool.hosts.items() if not host.as_found] == ["wn003.sim.test"]
+    assert [hold.reason for hold in site.ledger.desired()["wn003.sim.test"].holds] == ["disk"]
+
+
+def test_a_migration_that_is_cut_short_is_finished_by_the_next_command(new_site, monkeypatch):
+    site = new_site(workers=0)
+    for line in (SAMPLES / "format-1-reboot.jsonl").read_text().splitlines():
+        site.ledger.redis.execute_command(*json.loads(line))
+    convert = migration.convert_run
+
+    def crash_after_two(redis, *arguments):
+        if redis.scard(key("converted")) == 2:
+            raise KeyboardInterrupt
+        convert(redis, *arguments)
+
+    monkeypatch.setattr(migration, "convert_run", crash_after_two)
+    with pytest.raises(KeyboardInterrupt):
+        site.ledger.stored_site()
+
+    assert [site.json("show", str(run))["id"] for run in range(1, 5)] == [1, 2, 3, 4]
+    assert site.lane(3, "wn001").host_state == "mid-change" and not site.ledger.redis.keys(key("convert*"))
+
+
+def test_a_migration_waits_for_the_old_releases_worker_to_stop(new_site, monkeypatch):
+    site = new_site(workers=0)
+    for line in (SAMPLES / "format-1-reboot.jsonl").read_text().splitlines():
+        site.ledger.redis.execute_command(*json.loads(line))
+    site.ledger.redis.sadd(key("main", "workers"), "old")
+    site.ledger.redis.set(key("main", "worker", "old"), '{"name": "old", "machine": "admin"}')
+    monkeypatch.setattr(migration, "LONGEST_WAIT", 0)
+
+    with pytest.raises(Refused, match="old still runs an older release"):
+        site.ledger.stored_site()
+    assert not site.ledger.redis.exists(key("converted"))
 
 
 def test_a_newer_format_is_refused_even_by_a_worker_that_is_running(site):
@@ -56,7 +114,7 @@ def test_old_runs_and_events_are_trimmed_but_not_a_run_that_still_holds_a_host(n
     until(lambda: [run.id for run in site.ledger.runs()] == [waiting, holding], 60, "run 1 to go")
     assert not site.ledger.redis.keys(key("run", 1, "*"))
     assert not list(site.ledger.events())
-    assert site.ledger.marks()["wn001.sim.test"].holds[0].reason == "disk"
+    assert site.ledger.desired()["wn001.sim.test"].holds[0].reason == "disk"
 
 
 def test_audit_prints_json_lines_oldest_first(site):

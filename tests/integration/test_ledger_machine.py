@@ -10,17 +10,18 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from poolkeeper.desk.planning import write_plan
-from poolkeeper.engine.conductor import Conductor
-from poolkeeper.engine.ledger import key
-from poolkeeper.engine.runner import run_step
-from poolkeeper.engine.sweeper import Sweeper
-from poolkeeper.engine.term import Deposed
+from poolkeeper.engine.dispatch.dispatcher import Dispatcher
+from poolkeeper.engine.dispatch.sweeper import Sweeper
+from poolkeeper.engine.execute.runner import run_step
+from poolkeeper.engine.store.keys import key
+from poolkeeper.engine.store.leadership import NoLongerLeader
 from poolkeeper.errors import Refused
+from poolkeeper.requests.planning import write_plan
 from sandbox.simulated import SimulatedPool
 
 HOSTS = ["wn001", "wn002", "wn003"]
 REQUESTS = ["reboot wn[001-003] --max-out 2", "rolling-upgrade all --max-out 2", "upgrade", "vacate wn001"]
+REQUESTS += ["shutdown", "repair health wn[001-002]", "roll health all --max-out 1"]
 indexes = st.integers(0, 20)
 
 
@@ -39,11 +40,11 @@ class Engine(RuleBasedStateMachine):
     def publish(self, ticket, plan=None):
         self.messages.append((ticket.id, ticket.step))
 
-    def replan(self, run):
-        (future := Future()).set_result(write_plan(self.site.direct, run.request))
+    def replan(self, run, confirmed_hosts):
+        (future := Future()).set_result(write_plan(self.site.direct, run.request, confirmed_hosts))
         return future
 
-    @initialize(lines=st.lists(st.sampled_from(REQUESTS), min_size=1, max_size=2), sick=st.sets(indexes))
+    @initialize(lines=st.lists(st.sampled_from(REQUESTS), min_size=1, max_size=3), sick=st.sets(indexes))
     def submit(self, lines, sick):
         self.runs = [self.site.submit(line) for line in lines]
         for index in sick & set(range(len(HOSTS))):
@@ -51,15 +52,15 @@ class Engine(RuleBasedStateMachine):
 
     @rule()
     def new_loop(self):
-        self.loops.append(Conductor(self.site.direct, self.publish, self.replan, dict))
+        self.loops.append(Dispatcher(self.site.direct, self.publish, self.replan, dict))
 
     @rule(age=st.integers(1, 2))
     def take_a_pass(self, age=1):
         loop = self.loops[-min(age, len(self.loops))]
-        with suppress(Deposed):
+        with suppress(NoLongerLeader):
             loop.listen(0)
             loop.woken |= set(self.pool.hosts)
-            loop.conduct()
+            loop.dispatch()
 
     @rule(index=indexes)
     def deliver(self, index):
@@ -84,7 +85,8 @@ class Engine(RuleBasedStateMachine):
     @rule(verb=st.sampled_from(["pause", "resume", "cancel", "retry", "skip"]), index=indexes)
     def command(self, verb, index):
         with suppress(Refused):
-            self.site.command(verb, self.runs[index % len(self.runs)], HOSTS[index % len(HOSTS)])
+            host = HOSTS[index % len(HOSTS)] if verb == "skip" or (verb == "retry" and index % 2) else None
+            self.site.command(verb, self.runs[index % len(self.runs)], host)
 
     @rule(index=indexes)
     def start_or_end_jobs(self, index):
@@ -106,6 +108,13 @@ class Engine(RuleBasedStateMachine):
         )
 
     @invariant()
+    def no_two_runs_have_one_host(self):
+        runs = [run for run in map(self.ledger.run, self.runs) if not run.ended]
+        lanes = [lane for run in runs for lane in self.ledger.lanes(run.id, run.phase).values()]
+        had = [lane.host for lane in lanes if lane.has_host]
+        assert len(had) == len(set(had))
+
+    @invariant()
     def success_and_cancellation_are_final(self):
         for run in map(self.ledger.run, self.runs):
             assert self.over.get(run.id, run.state) == run.state
@@ -117,7 +126,7 @@ class Engine(RuleBasedStateMachine):
         assert not self.pool.hosts_that("evicted")
 
     def teardown(self):
-        """From any state, cancel ends every run, and only disturbed hosts stay held."""
+        """From any state, cancel ends every run, and only changed hosts stay held."""
         for index in range(len(self.runs)):
             self.command("cancel", index)
         for _ in range(200):
@@ -125,9 +134,9 @@ class Engine(RuleBasedStateMachine):
                 break
             self.work(1)
         assert not self.ledger.open_runs()
-        for host, marks in self.ledger.marks().items():
-            assert not marks.swap
-            assert all(self.ledger.lanes(hold.run)[host].disturbed for hold in marks.holds)
+        for host, desired in self.ledger.desired().items():
+            assert not desired.swap
+            assert all(self.ledger.lanes(hold.run)[host].was_changed for hold in desired.holds)
 
 
 def test_any_interleaving_keeps_the_ledger_sound(new_site):

@@ -1,6 +1,6 @@
 """Notifications, through Apprise to local endpoints."""
 
-from poolkeeper.desk.rights import Caller
+from poolkeeper.requests.rights import Caller
 from poolkeeper.workers.notifier import send
 from sandbox import until
 from tests.standins import PATIENCE, Endpoint

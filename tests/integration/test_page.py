@@ -8,9 +8,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from poolkeeper.desk import tokens
-from poolkeeper.desk.rights import Caller
 from poolkeeper.engine.workflow import WORKFLOWS
+from poolkeeper.requests import tokens
+from poolkeeper.requests.rights import Caller
 from sandbox.serving import PATIENCE, Served, chromium, request_from_page
 
 CONFIG = """

@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from poolkeeper.desk.desk import make_request
-from poolkeeper.engine.ledger import key
-from poolkeeper.engine.progress import Progress
-from poolkeeper.engine.term import Deposed, Term
+from poolkeeper.engine.dispatch.open_run import OpenRun
+from poolkeeper.engine.store.keys import key
+from poolkeeper.engine.store.leadership import Leadership, NoLongerLeader
 from poolkeeper.fence import START_WITHIN
+from poolkeeper.requests.handler import make_request
 from sandbox import until
 from sandbox.polling import await_freeze
 from sandbox.simulated import NEW_BUILD
@@ -134,13 +134,13 @@ def test_a_request_made_with_no_worker_waits_for_one(new_site):
 def test_a_loop_cannot_commit_once_another_has_begun(new_site):
     site = new_site(workers=0)
     run = site.submit("reboot wn001")
-    stale = Progress(Term(site.ledger), run)
-    Term(site.ledger)
+    stale = OpenRun(Leadership(site.ledger), run)
+    Leadership(site.ledger)
 
     stale.become("running", "started")
     assert stale.commit() is None
-    with pytest.raises(Deposed):
-        stale.amend(["wn001.sim.test"], lambda host, marks: None)
+    with pytest.raises(NoLongerLeader):
+        stale.change_desired(["wn001.sim.test"], lambda host, desired: None)
     assert site.ledger.run(run).state == "queued"
 
 
@@ -157,9 +157,9 @@ def test_start_works_from_the_addresses_file_after_the_ledger_is_lost(site):
 
 def test_a_step_that_cannot_be_read_fails_its_host_and_is_not_handed_out_for_ever(site):
     request = make_request("offline", {"hosts": ["wn001"], "reason": "disk"}, ADMIN)
-    plan = site.desk.preview(request)
+    plan = site.handler.preview(request)
     plan.stages[0].steps = [{"step": "Ran"}]
-    run = site.desk.submit(request, plan, ADMIN).id
+    run = site.handler.submit(request, plan, ADMIN).id
 
     assert site.settled(run).state == "failed"
     assert "missing required field" in site.lane(run, "wn001").why
@@ -167,9 +167,9 @@ def test_a_step_that_cannot_be_read_fails_its_host_and_is_not_handed_out_for_eve
 
 def test_a_step_that_this_release_lacks_fails_its_host(site):
     request = make_request("offline", {"hosts": ["wn001"], "reason": "disk"}, ADMIN)
-    plan = site.desk.preview(request)
+    plan = site.handler.preview(request)
     plan.stages[0].steps = [{"step": "Polished"}]
-    run = site.desk.submit(request, plan, ADMIN).id
+    run = site.handler.submit(request, plan, ADMIN).id
 
     assert site.settled(run).state == "failed"
     assert "no step named Polished" in site.lane(run, "wn001").why

@@ -4,8 +4,8 @@ import time
 
 import time_machine
 
-from poolkeeper.engine.records import Reopening
-from poolkeeper.engine.scene import Reopenings
+from poolkeeper.engine.dispatch.reopenings import Reopenings
+from poolkeeper.engine.model.records import Reopening
 from poolkeeper.errors import Failure
 from sandbox import until
 from sandbox.simulated import SimulatedPool

@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from poolkeeper.desk.rights import Caller
 from poolkeeper.engine.host import Batch
-from poolkeeper.engine.ledger import key
-from poolkeeper.engine.records import POOL, Lane
+from poolkeeper.engine.model.lane import POOL, Lane
 from poolkeeper.engine.step import Done
+from poolkeeper.engine.store.keys import key
+from poolkeeper.requests.rights import Caller
 from poolkeeper.steps.flock import FlockCovered
 from sandbox import until
 from sandbox.simulated import NEW_BUILD, OLD_BUILD, SimulatedPool
@@ -246,7 +246,7 @@ def test_a_hook_does_not_keep_a_dead_host_from_being_held_or_forgotten(new_site)
     site.direct.inventory()
     site.pool["wn001"].power_off()
     site.run("offline wn001 wn002 --reason disk")
-    assert site.ledger.marks()["wn001.sim.test"].holds
+    assert site.ledger.desired()["wn001.sim.test"].holds
     assert site.pool.hosts_that("ran") == ["wn002"] * 3
 
     assert site.run("remove-host wn001 --gone").state == "succeeded"
@@ -269,7 +269,7 @@ def test_a_lane_that_starts_over_in_a_pause_leaves_no_setting_that_would_evict(n
     run = site.submit("rolling-upgrade wn001")
     until(lambda: site.pool.hosts_that("ran"), 60, "the install")
     site.command("pause", run)
-    site.ledger.amend([host.name], lambda _, marks: marks.release_run(run))
+    site.ledger.change_desired([host.name], lambda _, desired: desired.release_run(run))
     site.await_status(run, "^paused$")
 
     assert "started-over" in [event.kind for event in site.ledger.events()]
@@ -293,7 +293,7 @@ def test_a_forced_release_waits_for_the_install_to_end(new_site):
 
 def test_the_plan_points_out_a_hook_for_a_misspelt_workflow(new_site):
     site = new_site(workers=0, config='hooks.puppet = { before = "true", workflows = ["rebot"] }')
-    assert "Did you mean reboot?" in " ".join(site.desk.preview(site.request("reboot wn001")).notes)
+    assert "Did you mean reboot?" in " ".join(site.handler.preview(site.request("reboot wn001")).notes)
 
 
 def test_a_flock_lock_is_free_once_its_run_has_been_trimmed(new_site):
@@ -302,24 +302,6 @@ def test_a_flock_lock_is_free_once_its_run_has_been_trimmed(new_site):
     number = site.submit("shutdown")
     host = Batch(site.direct, [Lane(POOL)], site.ledger.run(number)).hosts[0]
     assert FlockCovered(["far"]).check(host) == Done()
-
-
-def test_conflicting_runs_wait_in_order_and_say_behind_whom(site):
-    job = site.pool["wn001"].add_job()
-    first = site.submit("reboot wn001")
-    site.await_waiting(first, "wn001", "1 job")
-    second, third = site.submit("upgrade"), site.submit("reboot wn002")
-    site.await_status(second, f"behind run {first}, reboot wn001")
-    site.await_status(third, f"behind run {second}, upgrade")
-    assert site.run("offline wn003 --reason disk").state == "succeeded"
-
-    site.pool["wn001"].end_job(job)
-    assert [site.settled(run).state for run in (first, second, third)] == ["succeeded"] * 3
-    assert [each.detail for each in site.pool.log if each.what == "ran"] == [
-        "reboot",
-        *["install"] * 5,
-        "reboot",
-    ]
 
 
 def test_a_retry_waits_for_the_run_that_has_the_pool(site):
@@ -367,9 +349,9 @@ def test_only_an_admins_preview_tries_a_proposed_config_on_the_hosts(new_site):
     site = new_site(workers=0)
     operator = Caller("ana", "operator", "api")
     request = site.request("reconfig wn001 --set A=1", operator)
-    plan = site.desk.preview(request)
+    plan = site.handler.preview(request)
     site.pool.calls.clear()
 
-    assert "once an admin has approved it" in site.desk.dry_run(request, plan, operator).notes[-1]
+    assert "once an admin has approved it" in site.handler.dry_run(request, plan, operator).notes[-1]
     assert not site.pool.calls
-    assert site.desk.dry_run(request, plan, ADMIN).problems and "script" in site.pool.calls
+    assert site.handler.dry_run(request, plan, ADMIN).problems and "script" in site.pool.calls

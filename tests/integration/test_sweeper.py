@@ -2,8 +2,10 @@ import time
 
 import pytest
 
-from poolkeeper.engine import lease, sweeper
-from poolkeeper.engine.records import Lane, Presence, Ticket
+from poolkeeper.engine.dispatch import sweeper
+from poolkeeper.engine.execute import lease
+from poolkeeper.engine.model.lane import Lane
+from poolkeeper.engine.model.records import Presence, Ticket
 from poolkeeper.fence import Superseded
 from poolkeeper.workers.app import make_app, task_name
 from sandbox import until

@@ -27,13 +27,13 @@ def test_a_schedd_stays_on_for_the_jobs_of_a_host_that_stays_silent(site):
 )
 def test_nothing_is_closed_until_a_dependent_job_has_ended(site, request_):
     job = site.pool["ap"].add_job(local=True, dependent=True)
-    assert any("First waits" in note for note in site.desk.preview(site.request(request_)).notes)
+    assert any("First waits" in note for note in site.handler.preview(site.request(request_)).notes)
     run = site.submit(request_)
     site.await_waiting(run, "ap", "nothing is closed yet")
-    assert not any(marks.holds for marks in site.ledger.marks().values())
+    assert not any(desired.holds for desired in site.ledger.desired().values())
 
     site.pool["ap"].end_job(job)
-    until(lambda: site.lane(run, "ap").disturbed, 60, "the run to go on")
+    until(lambda: site.lane(run, "ap").was_changed, 60, "the run to go on")
 
 
 @pytest.mark.parametrize("option", ["--jobs evict", "--evict-after 1s"])
@@ -71,7 +71,7 @@ def test_the_pool_stays_closed_while_an_ordinary_job_is_waited_for_too(site):
     site.await_waiting(run, "wn002", "^1 job")
     site.pool["wn002"].jobs[job.id] = replace(job, dependent=True)
 
-    until(lambda: site.lane(run, "wn002").deadlocked, 60, "the job to be found")
+    until(lambda: site.lane(run, "wn002").wait == "deadlocked", 60, "the job to be found")
     time.sleep(1)
     assert not site.pool.hosts_that("opened")
 
@@ -80,7 +80,7 @@ def test_a_job_that_is_removed_long_after_its_vacate_is_reported(site):
     host = site.pool["wn001"]
     vacated, plain = host.add_job(sends_files_on_evict=True), site.pool["wn002"].add_job()
     run = site.submit("shutdown")
-    until(lambda: "vacated" in site.lane(run, "wn001").notes, 60, "the vacate")
+    until(lambda: site.lane(run, "wn001").notes.vacated, 60, "the vacate")
     host.note("removed", vacated.id)
     site.pool["wn002"].end_job(plain)
 

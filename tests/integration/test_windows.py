@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from poolkeeper.desk.rights import Caller
 from poolkeeper.errors import Forbidden
+from poolkeeper.requests.rights import Caller
 from sandbox import until
 from tests.calendars import write_spans
 

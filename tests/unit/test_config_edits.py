@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolkeeper.condor.edits import Edit
 from poolkeeper.errors import Refused
+from poolkeeper.pool.condor.edits import Edit
 from poolkeeper.workflows.reconfig import checked_edit
 
 NAMES = st.sampled_from(["A", "b", "STARTD.A"])

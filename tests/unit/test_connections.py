@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from kombu import Connection
 
-from poolkeeper.condor.children import Children
 from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Failure, Fault, Refused
 from poolkeeper.fence import START_WITHIN, Late, Superseded, fenced
-from poolkeeper.hosts.machine import Machine
-from poolkeeper.hosts.shell import Shell
+from poolkeeper.pool.condor.children import Children
+from poolkeeper.pool.machine import Machine
+from poolkeeper.pool.ssh.shell import Shell
 from poolkeeper.sections import Config
 from poolkeeper.service import redis_url
 from poolkeeper.workers.app import broker_url

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from poolkeeper.engine.fanout import fan_out
+from poolkeeper.engine.execute.fanout import fan_out
 
 
 def test_results_come_without_waiting_for_a_laggard():

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from poolkeeper import config
 from poolkeeper.errors import Refused
-from poolkeeper.hosts import addresses, selection
-from poolkeeper.hosts.machine import HOST_NAME, Machine, in_domains
+from poolkeeper.pool import addresses, selection
+from poolkeeper.pool.machine import HOST_NAME, Machine, in_domains
 from poolkeeper.values import Duration, Share, Time, read_text
 
 KNOWN = {

@@ -3,10 +3,11 @@ from types import SimpleNamespace
 import classad2
 import pytest
 
-from poolkeeper.condor.expressions import requires
-from poolkeeper.condor.job import Job
-from poolkeeper.condor.running import is_ordinary, machines_of
-from poolkeeper.condor.vacate_risk import SYSTEM_POLICY, risk
+from poolkeeper.engine.model.notes import Notes
+from poolkeeper.pool.condor.expressions import requires
+from poolkeeper.pool.condor.job import Job
+from poolkeeper.pool.condor.running import is_ordinary, machines_of
+from poolkeeper.pool.condor.vacate_risk import SYSTEM_POLICY, risk
 from poolkeeper.steps.builds import is_version, skips_major
 from poolkeeper.steps.eviction import Eviction
 from poolkeeper.steps.waits import age
@@ -64,8 +65,8 @@ def test_versions():
 
 
 def test_a_wait_noted_in_an_earlier_step_begins_again():
-    notes = {}
-    ages = [age(SimpleNamespace(waited=waited), notes, "left") for waited in (4600, 4605, 0, 30)]
+    notes = Notes()
+    ages = [age(SimpleNamespace(waited=waited, notes=notes), "left") for waited in (4600, 4605, 0, 30)]
     assert ages == [0, 5, 0, 30]
 
 

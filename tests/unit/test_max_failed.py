@@ -2,14 +2,15 @@
 
 import pytest
 
-from poolkeeper.engine.lifecycle import reason_to_stop
-from poolkeeper.engine.plan import Plan, Stage
-from poolkeeper.engine.progress import Progress
-from poolkeeper.engine.records import Lane
+from poolkeeper.engine.model.lane import Lane
+from poolkeeper.engine.model.notes import Notes
+from poolkeeper.engine.model.plan import Plan, Stage
+from poolkeeper.engine.model.progress import Progress
+from poolkeeper.engine.schedule.stopping import reason_to_stop
 
 
 def absent(host, silent=True):
-    return Lane(host, state="absent", notes={"silent": True} if silent else {})
+    return Lane(host, state="absent", notes=Notes(silent=silent))
 
 
 @pytest.mark.parametrize(
@@ -26,8 +27,8 @@ def absent(host, silent=True):
     ],
 )
 def test_silent_hosts_count_once_the_checks_are_over(lanes, reason):
-    progress = object.__new__(Progress)
-    progress.lanes = {lane.host: lane for lane in [*lanes, Lane("healthy", stage=1)]}
-    hosts = list(progress.lanes)
-    progress.plan = Plan(0, [Stage("Check", hosts, [], vital=True), Stage("Close", hosts, [])], max_failed=1)
-    assert reason_to_stop(progress, None) == reason
+    lanes = {lane.host: lane for lane in [*lanes, Lane("healthy", stage=1)]}
+    plan = Plan(
+        0, [Stage("Check", list(lanes), [], vital=True), Stage("Close", list(lanes), [])], max_failed=1
+    )
+    assert reason_to_stop(Progress(None, plan, lanes), None) == reason

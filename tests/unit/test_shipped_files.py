@@ -12,8 +12,8 @@ import pytest
 
 from poolkeeper import config, sections
 from poolkeeper.cli import poolkeeper
-from poolkeeper.desk import catalogue
 from poolkeeper.engine.workflow import WORKFLOWS
+from poolkeeper.requests import catalogue
 from poolkeeper.values import convert
 from tests.examples import PAGES, ROOT, blocks, examples
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from poolkeeper.engine.plan import Plan
-from poolkeeper.engine.records import Request, Run
-from poolkeeper.engine.timing import permit
+from poolkeeper.engine.model.plan import Plan
+from poolkeeper.engine.model.run import Request, Run
+from poolkeeper.engine.schedule.timing import permit
 from poolkeeper.sections import Config, Window
 from poolkeeper.values import Duration
 from tests.calendars import write_spans
@@ -25,7 +25,7 @@ def ask(tmp_path):
             known["exams"] = Window(calendar=path, freeze=True, pool=pool)
         run = Run(1, "main", Request(workflow, {}, "ada", **request), "", scope, "queued", 0)
         config = Config(windows=known, pools=dict.fromkeys(["main", "other"]))
-        plan = Plan(0, lead=HOUR, takes_over=workflow == "start")
+        plan = Plan(0, lead=HOUR, turns_pool="on" if workflow == "start" else "")
         return permit(config, run, plan, MIDNIGHT + hour * HOUR)
 
     return ask

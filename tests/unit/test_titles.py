@@ -1,6 +1,6 @@
-from poolkeeper.desk import grammar
-from poolkeeper.desk.desk import make_request, title
-from poolkeeper.desk.rights import Caller
+from poolkeeper.requests import grammar
+from poolkeeper.requests.handler import make_request, title
+from poolkeeper.requests.rights import Caller
 
 
 def title_of(line):

@@ -97,6 +97,7 @@ function drawChosen() {
     $("#host"),
     make("div.heading", make("b", host.name), badge(host.state), mayAsk && ask),
     make("p.quiet", facts.filter(Boolean).join(" · "), host.ends && [" · empty by ", when(host.ends)]),
+    host.run && make("p", `Run ${host.run}: ${host.maintenance}`),
     host.holds.map((hold) =>
       make(
         "p",

@@ -1,0 +1,1 @@
+"""The loop's work: it asks `schedule` what happens next, stores that, and hands it to the workers."""

@@ -1,0 +1,1 @@
+"""Running one step on a worker: guards, retries and fencing."""

@@ -1,0 +1,1 @@
+"""Plans, runs, lanes and holds, as plain values."""

@@ -1,0 +1,107 @@
+"""What each host should be like. Steps and the loop make hosts match."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from poolkeeper.pool.condor.dropins import Dropins, ExecuteOnly, Gate, KeptOff, Quiet, Swap
+from poolkeeper.sections import Jobs
+
+
+class Hold(Struct, frozen=True, omit_defaults=True):
+    """One reason that a host is offline. It is a person's, or with `run` a run's.
+
+    `in_use` means that the run has begun to change the host, so opening it could cost a job.
+    """
+
+    owner: str
+    reason: str
+    since: float
+    until: float | None = None
+    run: int | None = None
+    fits_until: float = 0
+    preemptable: bool = False
+    stops_queue: bool = False
+    in_use: bool = False
+
+
+class DesiredState(Struct, omit_defaults=True):
+    """`resume` lists the daemons that poolkeeper turned off and owes a turn-on. `kept_off` lists those that
+    a person had turned off, which a run must not start.
+
+    `serial` grows whenever the host's files must change.
+    """
+
+    holds: list[Hold] = []
+    swap: Swap | None = None
+    resume: list[str] | None = None
+    quiet: Quiet | None = None
+    execute_only: bool = False
+    kept_off: list[str] = []
+    serial: int = 0
+
+    @property
+    def dormant(self) -> bool:
+        return bool(self.quiet and self.quiet.always)
+
+    def of_run(self, run: int) -> Hold | None:
+        return next((hold for hold in self.holds if hold.run == run), None)
+
+    def hold(self, hold: Hold) -> None:
+        """Take a hold, or replace the owner's earlier one."""
+        self.holds = sorted([*self.others(hold.owner), hold], key=lambda each: each.since)
+
+    def others(self, owner: str) -> list[Hold]:
+        return [hold for hold in self.holds if hold.owner != owner]
+
+    def use_hold(self, run: int) -> None:
+        self.holds = [replace(hold, in_use=True) if hold.run == run else hold for hold in self.holds]
+
+    def release_run(self, run: int) -> None:
+        self.holds = [hold for hold in self.holds if hold.run != run]
+
+    def release_swap(self, run: int) -> bool:
+        """Returns whether the run had one."""
+        if had_one := bool(self.swap and self.swap.run == run):
+            self.swap = None
+        return had_one
+
+    def gate(self, jobs: Jobs) -> Gate | None:
+        """A job may start only if every hold lets it."""
+        if not self.holds:
+            return None
+        fits_until = int(min(hold.fits_until for hold in self.holds))
+        return Gate(
+            reason="; ".join(f"{hold.reason} ({hold.owner})" for hold in self.holds),
+            fits_until=fits_until,
+            limit_attribute=jobs.limit if fits_until else "",
+            preemptable_attribute=jobs.preemptable if all(hold.preemptable for hold in self.holds) else "",
+            stops_queue=any(hold.stops_queue for hold in self.holds),
+        )
+
+    def stamp(self, jobs: Jobs) -> str:
+        gate = self.gate(jobs)
+        return gate.stamp if gate else ""
+
+    def dropins(self, jobs: Jobs) -> Dropins:
+        role, off = (
+            ExecuteOnly() if self.execute_only else None,
+            KeptOff(self.kept_off) if self.kept_off else None,
+        )
+        return Dropins(self.serial, self.gate(jobs), self.swap, self.quiet, role, off)
+
+    def files_differ(self, other: DesiredState) -> bool:
+        def in_files(desired: DesiredState) -> DesiredState:
+            return replace(
+                desired, holds=[replace(hold, in_use=False) for hold in desired.holds], resume=None, serial=0
+            )
+
+        return in_files(self) != in_files(other)
+
+    def news(self, old: DesiredState) -> list[tuple[str, str]]:
+        """The kind and text of an event for each hold that came or went."""
+        now, then = ({(hold.owner, hold.reason) for hold in desired.holds} for desired in (self, old))
+        return [("held", f"held by {owner}: {reason}") for owner, reason in now - then] + [
+            ("released", f"released the hold of {owner}: {reason}")
+            for owner, reason in then - now
+            if owner not in dict(now)
+        ]

@@ -1,0 +1,87 @@
+"""What a run's steps remember about one host. It is stored when a step ends or waits."""
+
+from msgspec import Struct
+
+from poolkeeper.pool.condor.job import Job
+
+
+class Found(Struct, omit_defaults=True):
+    """The host's daemons and master, before the run changed them.
+
+    `standby` are those among `on` that run only when it is their turn, as under high availability.
+    """
+
+    on: list[str]
+    off: list[str] = []
+    standby: list[str] = []
+    build: str = ""
+    address: str = ""
+    started: int = 0
+
+
+class Reread(Struct, omit_defaults=True):
+    """A reconfig that has been sent.
+
+    pids: The daemons that were told.
+    old_digests: For each of them, a digest of every setting that differed from the files.
+    sent_at: By the host's clock.
+    stopping: The daemons that the new config no longer lists.
+    """
+
+    pids: dict[str, int]
+    old_digests: dict[str, dict[str, int]] = {}
+    sent_at: float = 0
+    stopping: list[str] = []
+    need_restart: list[str] = []
+    changes_access: bool = False
+
+
+class Notes(Struct, omit_defaults=True):
+    """A job is keyed by its id and the time that it started, since it may start again."""
+
+    # The host.
+    found: Found | None = None
+    is_new: bool = False
+    times_started_over: int = 0
+    silent: bool = False  # It does not answer, and is not known to be down.
+    has_health_command: bool = False
+    broken_slots: int | None = None
+    drained_for: str = ""  # The reason given to a person's own condor_drain.
+    hold_changed: bool = False  # `offline` or `online` has taken or released its hold.
+    reconfigured: list[str] = []  # The daemons that were told to read the gate.
+
+    # Installs, restarts and reboots.
+    access_rules: dict[str, str] | None = None
+    access_kept: bool = False
+    installed: str = ""
+    held_off: bool = False  # Its master has yet to read that its daemons may start again.
+    restarted: bool = False
+    old_pids: list[int] = []
+    boot_ids: dict[str, str] = {}  # From before each reboot in the plan.
+    not_to_be_listed: list[tuple[str, str]] = []  # Hosts and daemons that a collector need not list.
+    negotiator_cycles: dict[str, int] | None = None
+
+    # The site's commands and hooks, by name.
+    failed_tries: dict[str, int] = {}
+    hooked: bool = False  # It is owed the hooks' commands for afterwards.
+    hook_begun: bool = False
+    hooks_owed: dict[str, str] | None = None  # In a rolling run: each, with its `before` once that has ended.
+    hook_turns: dict[str, int] = {}
+    begun_on: dict[str, str] = {}  # Which admin host has a command's marker.
+
+    # Jobs.
+    vacate_sent: dict[str, float] = {}
+    vacate_denied: dict[str, float] = {}
+    checkpoints: dict[str, Job] = {}  # Vacated, with no word from the schedd yet.
+    vacated: dict[str, Job] = {}
+    schedds_to_prompt: list[str] = []
+    dependent_jobs: list[str] | None = None
+    may_be_lost: list[str] = []  # An access point's jobs that need not survive its restart.
+    first_seen: dict[str, float] = {}  # How long the step had waited when it first saw each thing.
+
+    # Changes to its config.
+    copies: str = ""  # Names the copies of the files that were changed.
+    jobs_before: list[Job] | None = None
+    reread: Reread | None = None
+    sending_reconfig: bool = False
+    stranded_by: str = ""

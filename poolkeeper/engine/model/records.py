@@ -1,0 +1,59 @@
+"""The ledger's smaller records: tickets, events and workers."""
+
+import time
+
+from msgspec import Struct, field
+
+from poolkeeper.engine.model.run import Phase
+
+
+class Reopening(Struct):
+    """A host that a run has given back. It counts as out until its gate is gone, within reason."""
+
+    run: int
+    serial: int
+
+
+class Shutdown(Struct):
+    """A run that left the pool off, and when it ended."""
+
+    run: int
+    ended: float
+
+
+class Ticket(Struct, omit_defaults=True):
+    """A chain's right to advance some lanes through steps `step` to `end`. Without it, no commit counts."""
+
+    id: str
+    run: int
+    phase: Phase
+    stage: int
+    step: int
+    end: int
+    hosts: list[str]
+    claim: str = ""
+    not_before: float | None = None
+
+
+class Event(Struct, omit_defaults=True):
+    kind: str
+    text: str
+    pool: str
+    run: int | None = None
+    hosts: list[str] = []
+    step: str = ""
+    by: str = ""
+    time: float = field(default_factory=time.time)
+
+
+class Presence(Struct):
+    """A live worker. With a `problem` it takes no work."""
+
+    name: str
+    machine: str
+    problem: str = ""
+    denied: bool = False
+    starts_at_boot: bool = False
+    tickets: list[str] = []
+    beats: int = 0
+    format: int = 1  # Of the ledger that it reads and writes.

@@ -1,0 +1,1 @@
+"""What happens next. These functions read only their arguments, and the calendars."""

@@ -1,0 +1,1 @@
+"""The ledger in Redis: its keys, its transactions and its formats."""

@@ -1,0 +1,38 @@
+"""Where the ledger keeps what. Every key starts with `poolkeeper:`, and values are JSON.
+
+format, site, last-run        the format's version, this installation's id, the last run's number
+converting, converted         while its format is raised: the old format, and the set of runs that are done
+runs                          hash: run -> Run
+run:ID:plan                   Plan
+run:ID:PHASE                  hash: host -> Lane
+events                        stream of Event: the audit trail
+once:KEY                      the run that an idempotency key made
+once-body:KEY                 what was asked with that key
+tokens                        hash: SHA-256 -> Token
+POOL:open                     set of the runs that the loop looks after
+POOL:changes                  stream that tells the loop which runs and lanes to read again
+POOL:tickets                  hash: id -> Ticket
+POOL:lease:CLAIM              that calls made under a ticket's claim may be under way; it expires
+POOL:machines                 hash: host -> Machine
+POOL:partial                  that those came from a young collector, which may have missed some
+POOL:collectors               Binding: the collectors of the pool that goes by this name
+POOL:marks, POOL:applied      hashes: host -> DesiredState, and the serial last put on the host
+POOL:shutdown                 Shutdown: the run that left the pool off
+POOL:reopening                hash: host -> Reopening
+POOL:loop, POOL:term          the loop's lease, and the id of its newest Leadership
+POOL:workers, POOL:worker:ID  set of workers, and each one's Presence, which expires
+POOL:queue                    Celery's queue
+_kombu.*                      Celery's record of its queues
+POOL:questions, answer:ID     lists: reads that run on a worker
+POOL:glideins                 sorted set: glidein -> when it was last seen
+POOL:flocks-to:OTHER          that one pool's jobs flock to another
+flock:POOL:POOL               the run that may take down a central manager of two pools that flock
+
+Windows, notifications and chat keep keys of their own beside these.
+"""
+
+FORMAT = 2
+
+
+def key(*parts: object) -> str:
+    return ":".join(("poolkeeper", *map(str, parts)))

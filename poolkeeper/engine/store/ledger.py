@@ -1,0 +1,346 @@
+"""The truth about runs and hosts, in Redis. `keys` lists what is where."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, get_args
+
+import msgspec
+import redis
+from msgspec.json import decode
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from poolkeeper.engine.model.desired_state import DesiredState
+from poolkeeper.engine.model.lane import Lane
+from poolkeeper.engine.model.plan import Plan
+from poolkeeper.engine.model.records import Event, Presence, Reopening, Shutdown, Ticket
+from poolkeeper.engine.model.run import Phase, Run
+from poolkeeper.engine.store import migration
+from poolkeeper.engine.store.keys import FORMAT, key
+from poolkeeper.engine.store.transaction import Transaction, encode
+from poolkeeper.errors import NotFound, Refused
+from poolkeeper.pool.machine import Machine
+
+LEASE = 8.0
+SOCKET_TIMEOUT = 5
+CHANGES_KEPT = "20000"
+
+
+def connect(url: str) -> redis.Redis:
+    """redis-py checks the certificate and the host name of a rediss:// URL."""
+    return redis.Redis.from_url(
+        url,
+        decode_responses=True,
+        socket_timeout=SOCKET_TIMEOUT,
+        socket_connect_timeout=SOCKET_TIMEOUT,
+        retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
+        max_connections=10_000,
+        protocol=2,
+    )
+
+
+class Change(Transaction):
+    """A transaction in the ledger's own terms."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger.redis)
+        self._pool = ledger.pool
+        self.events: list[Event] = []
+
+    def put_run(self, run: Run, was: str | None) -> None:
+        self.expect("HGET", key("runs"), str(run.id), gives=was)
+        self.write_fields(key("runs"), {str(run.id): run})
+        self.write("SADD", key(self._pool, "open"), str(run.id))
+
+    def close_run(self, run: int) -> None:
+        self.write("SREM", key(self._pool, "open"), str(run))
+
+    def put_plan(self, run: int, plan: Plan) -> None:
+        self.write("SET", key("run", run, "plan"), encode(plan))
+
+    def put_lanes(self, run: int, phase: Phase, lanes: Iterable[Lane]) -> None:
+        self.write_fields(key("run", run, phase), {lane.host: lane for lane in lanes})
+
+    def expect_ticket(self, ticket: Ticket) -> None:
+        self.expect("HGET", key(self._pool, "tickets"), ticket.id, gives=encode(ticket))
+
+    def put_ticket(self, ticket: Ticket) -> None:
+        self.write_fields(key(self._pool, "tickets"), {ticket.id: ticket})
+
+    def drop_ticket(self, ticket: Ticket) -> None:
+        self.write("HDEL", key(self._pool, "tickets"), ticket.id)
+
+    def put_lease(self, ticket: Ticket, seconds: float) -> None:
+        self.write("SET", key(self._pool, "lease", ticket.claim), "1", "PX", str(int(seconds * 1000)))
+
+    def expect_no_lease(self, ticket: Ticket) -> None:
+        self.expect("GET", key(self._pool, "lease", ticket.claim), gives=None)
+
+    def put_machines(self, machines: Iterable[Machine]) -> None:
+        self.write_fields(key(self._pool, "machines"), {machine.name: machine for machine in machines})
+
+    def put_partial(self, partial: bool) -> None:
+        name = key(self._pool, "partial")
+        self.write(*(("SET", name, "1") if partial else ("DEL", name)))
+
+    def put_shutdown(self, shutdown: Shutdown | None) -> None:
+        name = key(self._pool, "shutdown")
+        self.write(*(("SET", name, encode(shutdown)) if shutdown else ("DEL", name)))
+
+    def put_applied(self, serials: dict[str, int]) -> None:
+        self.write_fields(key(self._pool, "applied"), dict(serials))
+
+    def put_reopening(self, hosts: dict[str, Reopening]) -> None:
+        self.write_fields(key(self._pool, "reopening"), dict(hosts))
+
+    def drop_reopening(self, host: str) -> None:
+        self.write("HDEL", key(self._pool, "reopening"), host)
+
+    def tell_loop(self, run: int = 0, hosts: Iterable[str] = ()) -> None:
+        entry = ("run", str(run), "hosts", " ".join(hosts))
+        self.write("XADD", key(self._pool, "changes"), "MAXLEN", "~", CHANGES_KEPT, "*", *entry)
+
+    def record(self, kind: str, text: str, **details: Any) -> None:
+        self.events.append(event := Event(kind, text, self._pool, **details))
+        self.write("XADD", key("events"), "*", "event", encode(event))
+
+    def commit(self) -> bool:
+        if committed := super().commit():
+            for event in self.events:
+                self.on_event(event)
+        return committed
+
+    on_event: Callable[[Event], None] = staticmethod(lambda event: None)
+
+
+class Ledger:
+    """One pool's view of it."""
+
+    def __init__(self, url: str, pool: str, on_event: Callable[[Event], None] | None = None) -> None:
+        self.redis: Any = connect(url)
+        self.pool = pool
+        self._on_event = on_event
+
+    @cached_property
+    def site(self) -> str:
+        """Tells this installation's files from another's. Reading it converts a ledger of an older format."""
+        return self.stored_site()
+
+    def stored_site(self) -> str:
+        version, site, converting = self.redis.mget(key("format"), key("site"), key("converting"))
+        if not (version and site):
+            self.redis.setnx(key("format"), FORMAT)
+            self.redis.setnx(key("site"), secrets.token_hex(3))
+            return self.stored_site()
+        if int(version) > FORMAT:
+            raise Refused(f"The ledger has format {version}, and this release reads {FORMAT}. Upgrade it.")
+        if int(version) < FORMAT or converting:
+            migration.migrate(self.redis)
+        return str(site)
+
+    def change(self) -> Change:
+        change = Change(self)
+        if self._on_event:
+            change.on_event = self._on_event
+        return change
+
+    def record(self, kind: str, text: str, **details: Any) -> None:
+        change = self.change()
+        change.record(kind, text, **details)
+        change.commit()
+
+    def _fields[T](self, kind: type[T], name: str, fields: Iterable[str] | None) -> dict[str, T]:
+        if fields is None:
+            stored = self.redis.hgetall(name).items()
+        else:
+            wanted = list(fields)
+            stored = zip(wanted, self.redis.hmget(name, wanted) if wanted else [], strict=True)
+        decoder = msgspec.json.Decoder(kind)
+        return {field: decoder.decode(text) for field, text in stored if text}
+
+    def add_run(self, make: Callable[[int], Run], plan: Plan, once: str | None = None) -> Run:
+        """With `once`, a repeat returns the first run."""
+        while not (once and (earlier := self.run_made_by(once))):
+            run, change = make(self.redis.incr(key("last-run"))), self.change()
+            if once:
+                change.expect("GET", key("once", once), gives=None)
+                change.write("SET", key("once", once), str(run.id), "EX", str(40 * 86400))
+            change.put_run(run, was=None)
+            change.put_plan(run.id, plan)
+            change.record(run.state, f"requested: {run.title}", run=run.id, by=run.request.by)
+            change.tell_loop(run.id)
+            # A commit that was sent again after a lost reply finds itself.
+            if change.commit() or self.redis.hexists(key("runs"), run.id):
+                return run
+        return earlier
+
+    def run_made_by(self, once: str) -> Run | None:
+        number = self.redis.get(key("once", once))
+        return self._fields(Run, key("runs"), [number]).get(number) if number else None
+
+    def stored_run(self, number: int) -> tuple[Run, str]:
+        """The run, and the text that a change to it must expect."""
+        if (text := self.redis.hget(key("runs"), number)) is None:
+            raise NotFound(f"There is no run {number}. `poolkeeper runs` lists them.")
+        return decode(text, type=Run), text
+
+    def run(self, number: int) -> Run:
+        return self.stored_run(number)[0]
+
+    def runs(self) -> Iterator[Run]:
+        """Every pool's, newest first."""
+        for top in range(int(self.redis.get(key("last-run")) or 0), 0, -100):
+            yield from self._fields(Run, key("runs"), map(str, range(top, max(0, top - 100), -1))).values()
+
+    def open_runs(self) -> list[int]:
+        return sorted(map(int, self.redis.smembers(key(self.pool, "open"))))
+
+    def unfinished_runs(self) -> list[Run]:
+        runs = self._fields(Run, key("runs"), map(str, self.open_runs()))
+        return [run for run in runs.values() if not run.ended]
+
+    def plan(self, run: int) -> Plan:
+        return decode(self.redis.get(key("run", run, "plan")), type=Plan)
+
+    def lanes(self, run: int, phase: Phase = "work", hosts: Iterable[str] | None = None) -> dict[str, Lane]:
+        return self._fields(Lane, key("run", run, phase), hosts)
+
+    def tickets(self, ids: Iterable[str] | None = None) -> dict[str, Ticket]:
+        return self._fields(Ticket, key(self.pool, "tickets"), ids)
+
+    def machines(self, hosts: Iterable[str] | None = None) -> dict[str, Machine]:
+        return self._fields(Machine, key(self.pool, "machines"), hosts)
+
+    def knows_hosts(self) -> bool:
+        return bool(self.redis.exists(key(self.pool, "machines")))
+
+    def is_partial(self) -> bool:
+        return bool(self.redis.exists(key(self.pool, "partial")))
+
+    def desired(self, hosts: Iterable[str] | None = None) -> dict[str, DesiredState]:
+        return self._fields(DesiredState, key(self.pool, "marks"), hosts)
+
+    def applied(self, hosts: Iterable[str] | None = None) -> dict[str, int]:
+        return self._fields(int, key(self.pool, "applied"), hosts)
+
+    def shutdown(self) -> Shutdown | None:
+        text = self.redis.get(key(self.pool, "shutdown"))
+        return decode(text, type=Shutdown) if text else None
+
+    def reopening(self) -> dict[str, Reopening]:
+        return self._fields(Reopening, key(self.pool, "reopening"), None)
+
+    def change_desired(
+        self,
+        hosts: list[str],
+        edit: Callable[[str, DesiredState], None],
+        guard: Callable[[Change], None] = lambda change: None,
+        **details: Any,
+    ) -> dict[str, DesiredState]:
+        """Change the desired state of some hosts together, and record each hold that comes or goes.
+
+        `guard` adds the caller's own conditions, and raises if they have ceased to hold.
+        """
+        name = key(self.pool, "marks")
+        while True:
+            change, edited = self.change(), {}
+            guard(change)
+            news: dict[tuple[str, str], list[str]] = {}
+            for host, text in zip(hosts, self.redis.hmget(name, hosts) if hosts else [], strict=True):
+                old, new = (decode(text or "{}", type=DesiredState) for _ in range(2))
+                edit(host, new)
+                edited[host] = new
+                if new == old:
+                    continue
+                if new.files_differ(old):
+                    # From the clock, so that it goes on growing even if the ledger is lost.
+                    new.serial = max(old.serial + 1, time.time_ns() // 1_000_000)
+                change.expect("HGET", name, host, gives=text)
+                change.write_fields(name, {host: new})
+                for item in new.news(old):
+                    news.setdefault(item, []).append(host)
+            for (kind, text), affected in news.items():
+                change.record(kind, text, hosts=affected, **details)
+            if change.commit():
+                return edited
+
+    def events(self, mentioning: str = "") -> Iterator[Event]:
+        """Newest first."""
+        end = "+"
+        while page := self.redis.xrevrange(key("events"), end, count=500):
+            yield from (decode(e["event"], type=Event) for _, e in page if mentioning in e["event"])
+            end = f"({page[-1][0]}"
+
+    def events_in_order(self) -> Iterator[Event]:
+        position = "0"
+        while page := self.events_after(position, wait=0):
+            yield from (event for _, event in page)
+            position = page[-1][0]
+
+    def trim(self, before: float) -> None:
+        """Forget the events from before then, and this pool's runs that had ended and hold no host."""
+        self.redis.xtrim(key("events"), minid=max(0, int(before * 1000)), approximate=False)
+        kept = {
+            *self.open_runs(),
+            *(hold.run for desired in self.desired().values() for hold in desired.holds),
+        }
+        for run in self.runs():
+            if run.pool == self.pool and run.ended and run.ended < before and run.id not in kept:
+                change = self.change()
+                change.expect("SISMEMBER", key(self.pool, "open"), str(run.id), gives="0")
+                change.write("HDEL", key("runs"), str(run.id))
+                change.write("DEL", *(key("run", run.id, part) for part in ("plan", *get_args(Phase))))
+                change.commit()
+
+    def events_after(self, position: str, wait: float) -> list[tuple[str, Event]]:
+        return [(at, decode(e["event"], type=Event)) for at, e in self._read(key("events"), position, wait)]
+
+    def changes_after(self, position: str, wait: float) -> list[tuple[str, int, list[str]]]:
+        entries = self._read(key(self.pool, "changes"), position, wait)
+        return [(at, int(entry["run"]), entry["hosts"].split()) for at, entry in entries]
+
+    def _read(self, stream: str, position: str, wait: float) -> list[tuple[str, dict[str, str]]]:
+        found = self.redis.xread({stream: position}, count=2000, block=int(wait * 1000) or None)
+        return list(found[0][1]) if found else []
+
+    def end_of(self, *stream: str) -> str:
+        last = self.redis.xrevrange(key(*stream), count=1)
+        return str(last[0][0]) if last else "0"
+
+    def lead(self, holder: str) -> bool:
+        """Take or renew the loop's lease."""
+        name, change = key(self.pool, "loop"), self.change()
+        change.expect("GET", name, gives=holder)
+        change.write("PEXPIRE", name, str(int(LEASE * 1000)))
+        return change.commit() or bool(self.redis.set(name, holder, px=int(LEASE * 1000), nx=True))
+
+    def leads(self, holder: str) -> bool:
+        return bool(self.redis.get(key(self.pool, "loop")) == holder)
+
+    def nudge(self, hosts: Iterable[str] = ()) -> None:
+        """Make the loop take a pass now, and wake whatever is parked on these hosts."""
+        change = self.change()
+        change.tell_loop(hosts=hosts)
+        change.commit()
+
+    def announce(self, worker: Presence) -> None:
+        pipeline = self.redis.pipeline()
+        pipeline.sadd(key(self.pool, "workers"), worker.name)
+        pipeline.set(key(self.pool, "worker", worker.name), encode(worker), px=int(LEASE * 1000))
+        pipeline.execute()
+
+    def withdraw(self, worker: str) -> None:
+        self.redis.delete(key(self.pool, "worker", worker))
+        change = self.change()
+        change.expect("GET", key(self.pool, "loop"), gives=worker)
+        change.write("DEL", key(self.pool, "loop"))
+        change.commit()
+
+    def workers(self) -> list[Presence]:
+        names = sorted(self.redis.smembers(key(self.pool, "workers")))
+        stored = self.redis.mget([key(self.pool, "worker", name) for name in names]) if names else []
+        if gone := [name for name, text in zip(names, stored, strict=True) if not text]:
+            self.redis.srem(key(self.pool, "workers"), *gone)
+        return [decode(text, type=Presence) for text in stored if text]

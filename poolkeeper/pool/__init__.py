@@ -1,0 +1,1 @@
+"""A pool's hosts: which there are, which a request selects, and how to ask and change one."""

@@ -1,0 +1,1 @@
+"""What HTCondor cannot do, done on a host over ssh."""

@@ -1,0 +1,126 @@
+"""The jobs of all access points, and why one of them is not running."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from poolkeeper.engine.model.desired_state import DesiredState
+from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.queues import JOB_ID, JobFilter, queues, require_unambiguous
+from poolkeeper.errors import NotFound, Refused
+from poolkeeper.pool.condor.queued import Analysis, Prospect, QueuedJob
+from poolkeeper.pool.selection import folded
+from poolkeeper.requests.questions import question
+from poolkeeper.values import Time, span
+
+
+class JobView(Struct):
+    """`since` is when it entered its state."""
+
+    id: str
+    access_point: str
+    owner: str
+    state: str
+    since: str
+    host: str
+    command: str
+
+
+class JobList(Struct):
+    """`warnings` name the access points whose jobs are missing."""
+
+    jobs: list[JobView]
+    warnings: list[str]
+
+    def rows(self) -> list[tuple[str, ...]]:
+        rows = (
+            (f"{j.access_point}#{j.id}", j.owner, j.state, j.since[:16].replace("T", " "), j.host, j.command)
+            for j in self.jobs
+        )
+        return [("JOB", "OWNER", "STATE", "SINCE", "HOST", "COMMAND"), *rows]
+
+
+class Explanation(Struct):
+    job: JobView
+    reasons: list[str]
+
+    def lines(self) -> list[str]:
+        job = self.job
+        where = f" on {job.host}" if job.host else ""
+        return [f"Job {job.access_point}#{job.id} ({job.owner}) is {job.state}{where}.", *self.reasons]
+
+
+def view(job: QueuedJob) -> JobView:
+    return JobView(
+        job.id, job.access_point, job.owner, job.state, str(Time(job.since)), job.host, job.command
+    )
+
+
+@question
+def jobs(pool: Pool, named: list[str], only: JobFilter = JobFilter()) -> JobList:
+    found = queues(pool, named, only)
+    return JobList(
+        [view(job) for queue in found for job in queue.jobs], [each.warning for each in found if each.problem]
+    )
+
+
+@question
+def why(pool: Pool, job: str) -> Explanation:
+    """Of a cluster, the first job that is not running."""
+    if not JOB_ID.fullmatch(job):
+        raise Refused(f"{job[:80]!r} is not a job's id, such as 12.0 or ap#12.0.")
+    found = queues(pool, [job], JobFilter())
+    require_unambiguous([job], found)
+    for queue in (queue for queue in found if queue.jobs):
+        first = min(queue.jobs, key=lambda each: each.state == "running")
+        if first.state != "idle":
+            age = span(time.time() - first.since)
+            reasons = [first.hold_reason] if first.state == "held" else []
+            return Explanation(view(first), [f"It has been {first.state} for {age}.", *reasons])
+        return Explanation(
+            view(first), list(obstacles(pool, first, queue.schedd.machine, queue.schedd.address))
+        )
+    raise NotFound(" ".join([f"No queue has job {job}.", *(queue.warning for queue in found)]).strip())
+
+
+def obstacles(pool: Pool, job: QueuedJob, access_point: str, schedd: str) -> Iterator[str]:
+    desired = pool.ledger.desired()
+    for hold in desired.get(access_point, DesiredState()).holds:
+        if hold.stops_queue or not job.needs_slot:
+            yield f"Its access point is held by {hold.owner}: {hold.reason}"
+    if not job.needs_slot:
+        yield "It takes no slot: its schedd starts it."
+        return
+    analysis: Analysis = pool.condor.query("queues.analyse", pool.condor.collectors, schedd, job.id)
+    suitable = {name: prospect for name, prospect in analysis.hosts.items() if prospect.suits}
+    if analysis.hosts and not suitable:
+        yield "No host in the collector meets its requirements."
+        yield from (f"None has {term}" for term in analysis.unmet)
+    unseen = [name for name, host in pool.ledger.machines().items() if "STARTD" in host.roles]
+    alike = defaultdict(list)
+    for name in sorted({*suitable, *unseen} - (analysis.hosts.keys() - suitable.keys())):
+        for standing in standings(suitable.get(name), desired.get(name, DesiredState())):
+            alike[standing].append(name)
+    yield from (standing.replace("{}", folded(names), 1) for standing, names in alike.items())
+    if not pool.condor.ads("NEGOTIATOR"):
+        yield "The collector lists no negotiator, so no job is matched."
+    if analysis.last_rejection and suitable:
+        yield f"The negotiator last said: {analysis.last_rejection.strip()}"
+
+
+def standings(prospect: Prospect | None, desired: DesiredState) -> list[str]:
+    """Sentences in which {} stands for the hosts."""
+    if desired.holds and not (prospect and prospect.willing):
+        subject = "Its hosts {} are" if prospect else "The collector has no slots of {}, which are"
+        return [f"{subject} held by {hold.owner}: {hold.reason}" for hold in desired.holds]
+    if prospect is None:
+        return ["The collector has no slots of {}."]
+    if not prospect.willing:
+        return ["Its hosts {} refuse it, by their own START expression."]
+    if not prospect.free:
+        return ["Its hosts {} are busy with other jobs."]
+    return [
+        "Its hosts {} have room for it. It waits for the negotiator: `poolkeeper reschedule` prompts that."
+    ]

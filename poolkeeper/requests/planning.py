@@ -1,0 +1,88 @@
+"""From a request to its whole plan: the workflow's stages, the site's hooks, and the release on cancel."""
+
+import re
+import time
+
+import poolkeeper.workflows  # noqa: F401
+from poolkeeper.engine.model.lane import POOL
+from poolkeeper.engine.model.plan import Plan, Stage
+from poolkeeper.engine.model.run import Request
+from poolkeeper.engine.planner import Planner
+from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.step import load
+from poolkeeper.engine.workflow import WORKFLOWS, Workflow
+from poolkeeper.errors import Refused, suggestion
+from poolkeeper.pool.selection import words
+from poolkeeper.requests.hooks import EXPIRY, add_hooks
+from poolkeeper.requests.questions import question
+from poolkeeper.steps.emptying import Empty, QueueQuiet
+from poolkeeper.steps.gate import Closed, Reopened
+from poolkeeper.steps.hooks import Expired
+
+MANY_HOSTS = re.compile(r"@|all(?![\w.\[-])", re.IGNORECASE)
+
+
+def workflow_named(name: str) -> Workflow:
+    if name not in WORKFLOWS:
+        raise Refused(f"There is no workflow named {name}.{suggestion(name, WORKFLOWS)}")
+    return WORKFLOWS[name]
+
+
+@question
+def write_plan(pool: Pool, request: Request, confirmed_hosts: frozenset[str] | None = None) -> Plan:
+    workflow = workflow_named(request.workflow)
+    planner = Planner(pool, request, workflow.scope, confirmed_hosts)
+    if request.window is not None:
+        from poolkeeper import windows
+
+        windows.require(pool.config, request.window, pool.name)
+    if request.via == EXPIRY:
+        planner.add("Release", request.arguments["hosts"], [Expired()])
+    else:
+        workflow.write(planner)
+        require_known_hosts(planner)
+        protect_queues(planner)
+    plan = planner.written
+    hosts = list(dict.fromkeys(host for stage in plan.stages for host in stage.hosts if host != POOL))
+    if workflow.scope not in ("holds", "none"):
+        planner.add("Release the run's holds", hosts, [Reopened()], phase="undo")
+    add_hooks(planner, hosts)
+    plan.made = time.time()
+    return plan
+
+
+def require_known_hosts(planner: Planner) -> None:
+    """Part of a pool must not pass for all of it. Turning on what is known does no harm, though."""
+    arguments = planner.request.arguments
+    typed = list(words(arguments.get("hosts") or arguments.get("jobs") or []))
+    by_name = typed and not arguments.get("constraint") and not any(map(MANY_HOSTS.match, typed))
+    if by_name or planner.written.turns_pool == "on" or not planner.pool.ledger.is_partial():
+        return
+    if doubt := planner.inventory.doubt:
+        raise Refused(f"{doubt} Until then, only hosts that are named can be worked on.")
+
+
+def protect_queues(planner: Planner) -> None:
+    """`Empty` looks only at slots. Add the wait for an access point's queue, so that none can forget it."""
+    stages, eviction = planner.written.stages, None
+    for index, stage in enumerate(stages):
+        steps = list(map(load, stage.steps)) if stage.phase == "work" and not stage.rolling else []
+        for position, step in enumerate(steps):
+            if isinstance(step, QueueQuiet):
+                return
+            if isinstance(step, Empty):
+                eviction = step.eviction
+            elif eviction and step.needs() == "empty" and has_access_point(planner, stage):
+                steps[position:position] = (
+                    QueueQuiet(eviction),
+                    Closed(stops_queue=True),
+                    QueueQuiet(eviction),
+                )
+                stages[index] = planner.with_steps(stage, steps)
+                break
+
+
+def has_access_point(planner: Planner, stage: Stage) -> bool:
+    return any(
+        host.access_point and name in stage.members for name, host in planner.inventory.machines.items()
+    )

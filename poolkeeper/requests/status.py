@@ -1,0 +1,148 @@
+"""The state of hosts, from the hosts themselves where there are few enough to ask."""
+
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Literal
+
+from msgspec import Struct
+
+from poolkeeper.engine.host import Batch, Host
+from poolkeeper.engine.model.lane import Lane
+from poolkeeper.engine.model.progress import Progress
+from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.schedule.host_table import HostTable, Place, Row
+from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.errors import Refused, Trouble
+from poolkeeper.pool.condor.facts import Load, short_build
+from poolkeeper.pool.condor.job import Job
+from poolkeeper.requests.questions import question
+from poolkeeper.steps.eviction import last_end
+from poolkeeper.values import Time
+
+MOST_ASKED_DIRECTLY = 128
+State = Literal["online", "draining", "offline", "off", "unreachable"]
+
+
+class HoldView(Struct):
+    owner: str
+    reason: str
+    since: str
+    until: str | None
+
+
+class HostStatus(Struct):
+    """`ends` is when its last job is due to end, if it is held and they all declare a limit.
+
+    `run` is the run that has it out of service or is working on it, and `maintenance` how far that has come.
+    """
+
+    name: str
+    state: State
+    running_jobs: int
+    holds: list[HoldView]
+    version: str
+    roles: list[str]
+    ends: str | None = None
+    problem: str = ""
+    glidein_ends: str | None = None
+    run: int | None = None
+    maintenance: Place | None = None
+
+
+class Status(Struct):
+    hosts: list[HostStatus]
+    warnings: list[str]
+
+
+class Seen(Struct):
+    """`load` is None for a host with no startd running."""
+
+    on: bool
+    load: Load | None = None
+
+
+def iso(moment: float | None) -> str | None:
+    return None if moment is None else str(Time(moment))
+
+
+@question
+def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Status:
+    # On a large pool the collector is slow to tell, so all that can be is done meanwhile.
+    with ThreadPoolExecutor(1) as aside:
+        poll = cache(lambda: aside.submit(pool.condor.loads, pool.ledger.site))
+        if not hosts:
+            poll()
+        inventory = pool.inventory()
+        machines = pool.select(inventory, hosts or ["all"], constraint)
+        if not hosts and not constraint:
+            machines += [machine for machine in inventory.machines.values() if machine.glidein]
+        polled = poll() if len(machines) > MOST_ASKED_DIRECTLY else None
+        batch = Batch(pool, [Lane(machine.name) for machine in machines], machines=machines)
+    loads = polled.result() if polled and not polled.exception() else {}
+    seen = {name: Seen(True, load) for name, load in loads.items() if name not in inventory.missing}
+    # Those that the collector cannot vouch for come first.
+    doubtful = sorted(
+        (host for host in batch.hosts if host.name not in seen), key=lambda h: not h.machine.vital
+    )
+    asked = doubtful[:MOST_ASKED_DIRECTLY]
+    seen |= {h.name: Seen(False) for h in doubtful[MOST_ASKED_DIRECTLY:] if h.name not in inventory.missing}
+    seen |= {host.name: found for host, found in zip(asked, pool.each(look, asked), strict=True) if found}
+
+    jobs = defaultdict(list)
+    if held := [host.name for host in batch.hosts if host.desired.holds]:
+        for job in pool.jobs(held):
+            for name in job.machines:
+                jobs[name].append(job)
+    rows = host_table(pool.ledger).rows
+    described = [describe(h, seen.get(h.name), jobs[h.name], rows.get(h.name)) for h in batch.hosts]
+    return Status(described, inventory.warnings)
+
+
+def host_table(ledger: Ledger) -> HostTable:
+    runs = [run for run in map(ledger.run, ledger.open_runs()) if run.started and run.takes_hosts]
+    return HostTable(Progress(run, ledger.plan(run.id), ledger.lanes(run.id, run.phase)) for run in runs)
+
+
+def look(host: Host) -> Seen | None:
+    try:
+        running = host.running()
+        startds = list(host.startds(running).values())
+    except Trouble:
+        return None
+    if not startds:
+        return Seen(bool(running))
+    jobs = sum(bool(slot.job) for startd in startds for slot in startd.claimed)
+    return Seen(True, Load(jobs, 0, min(startd.in_force if startd.gated else "" for startd in startds)))
+
+
+def describe(host: Host, seen: Seen | None, jobs: list[Job], row: Row | None) -> HostStatus:
+    holds, load = host.desired.holds, seen and seen.load
+    running = load.claims if load else 0
+    in_force = bool(load.stamp) if load else host.applied == host.desired.serial
+    state: State
+    if seen is None or not seen.on:
+        state = "off" if seen else "unreachable"
+    else:
+        state = "online" if not (holds and in_force) else "draining" if running else "offline"
+    return HostStatus(
+        host.name,
+        state,
+        running,
+        [HoldView(hold.owner, hold.reason, str(Time(hold.since)), iso(hold.until)) for hold in holds],
+        short_build(host.machine.build),
+        host.machine.roles,
+        ends=iso(last_end(jobs)) if running else None,
+        glidein_ends=iso(host.machine.ends),
+        run=row.run if row else None,
+        maintenance=row.place if row else None,
+        problem="its hold is not in force" if holds and not in_force else "",
+    )
+
+
+@question
+def addresses(pool: Pool) -> list[str]:
+    inventory = pool.inventory()
+    if inventory.doubt:  # They are saved in order to start the pool with.
+        raise Refused(inventory.doubt)
+    return [machine.address for machine in pool.select(inventory, ["all"]) if machine.address]

@@ -1,0 +1,115 @@
+"""A run at a glance: its steps, how far its hosts have come, and what has happened."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+from msgspec.json import decode
+from msgspec.structs import replace
+
+from poolkeeper.engine.model.lane import POOL, Lane
+from poolkeeper.engine.model.records import Event
+from poolkeeper.engine.model.run import Run
+from poolkeeper.engine.store.keys import key
+from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.pool.selection import folded
+from poolkeeper.requests import views
+from poolkeeper.requests.status import iso
+
+MOST_SHOWN_SINGLY = 30
+MOST_ROWS = 200
+MOST_EVENTS = 100
+EVENTS_SEARCHED = 20_000
+CLOCKS_DIFFER_BY = 60
+URGENCY = ["failed", "absent", "active", "waiting", "pending", "skipped", "cancelled", "done"]
+
+
+class Row(Struct):
+    """Hosts that stand alike. `stages` are those that they take part in, and `stage` the one they are at."""
+
+    hosts: str
+    count: int
+    state: str
+    stages: list[int]
+    stage: int
+    step: int
+    why: str
+    since: str | None
+
+
+class Timeline(Struct):
+    """`stages` include those that undo the run. `left_out` counts the hosts for which there was no row."""
+
+    run: views.RunView
+    arguments: dict[str, Any]
+    stages: list[views.StageView]
+    notes: list[str]
+    rows: list[Row]
+    tally: dict[str, int]
+    left_out: int
+    events: list[views.EventView]
+
+
+def of(ledger: Ledger, run: Run) -> Timeline:
+    plan = ledger.plan(run.id)
+    lanes = views.standing(ledger, run) if run.started else {name: Lane(name) for name in plan.lanes("work")}
+    stages = [stage for stage in plan.stages if stage.phase != "undo" or run.cancelled_by]
+    places = {id(stage): index for index, stage in enumerate(stages)}
+    alike = defaultdict(list)
+    for name, lane in sorted(lanes.items()):
+        own = tuple(index for index, stage in enumerate(stages) if name in stage.members)
+        apart = name * (len(lanes) <= MOST_SHOWN_SINGLY or name == POOL)
+        stage = places.get(id(plan.stages[lane.stage]), 0)
+        alike[views.lane_state(run, lane), own, stage, lane.step, views.lane_why(run, lane), apart].append(
+            lane
+        )
+
+    groups = list(alike.items())
+    if len(lanes) > MOST_SHOWN_SINGLY:
+        groups.sort(key=lambda group: URGENCY.index(group[0][0]))
+    rows = [
+        Row(
+            folded(lane.host for lane in group),
+            len(group),
+            state,
+            list(own),
+            stage,
+            step,
+            why,
+            iso(min((lane.since for lane in group if lane.since), default=None)),
+        )
+        for (state, own, stage, step, why, _), group in groups[:MOST_ROWS]
+    ]
+    remarked = {name: lane for name, lane in lanes.items() if lane.remarks}
+    return Timeline(
+        views.run_summary(run),
+        run.request.arguments,
+        list(map(views.stage_view, stages)),
+        [f"When it was planned: {note}" if run.started else note for note in plan.notes]
+        + views.remark_lines(views.lane_views(run, plan, remarked))[:MOST_ROWS],
+        rows,
+        Counter(views.lane_state(run, lane) for lane in lanes.values() if lane.host != POOL),
+        len(lanes) - sum(row.count for row in rows),
+        latest_events(ledger, run),
+    )
+
+
+def latest_events(ledger: Ledger, run: Run) -> list[views.EventView]:
+    """Newest first, each with its hosts folded into one word."""
+    recent = islice(events_during(ledger, run), EVENTS_SEARCHED)
+    own = (event for event in recent if event.run == run.id and event.kind != "confirmed")
+    return [
+        views.event_view(replace(event, hosts=[folded(event.hosts)] if event.hosts else []))
+        for event in islice(own, MOST_EVENTS)
+    ]
+
+
+def events_during(ledger: Ledger, run: Run) -> Iterator[Event]:
+    """The stream's ids are times, by Redis's clock."""
+    first = int((run.created - CLOCKS_DIFFER_BY) * 1000)
+    last = str(int((run.ended + CLOCKS_DIFFER_BY) * 1000)) if run.ended else "+"
+    while page := ledger.redis.xrevrange(key("events"), last, first, count=500):
+        yield from (decode(entry["event"], type=Event) for _, entry in page)
+        last = f"({page[-1][0]}"
