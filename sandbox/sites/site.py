@@ -26,6 +26,8 @@ PLAIN = Shape(
             CONDOR_HOST = guest.$(UID_DOMAIN)
             FLOCK_TO = cm.$(UID_DOMAIN)
             MIN_FLOCK_LEVEL = 1
+            # A restarted collector rejects its first update, and poolkeeper prompts no other pool's schedd.
+            SCHEDD_INTERVAL = 10
             # So that a job's id alone tells which job a run speaks of.
             SCHEDD_CLUSTER_INITIAL_VALUE = 5000
         """,
