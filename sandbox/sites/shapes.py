@@ -93,6 +93,9 @@ DEFRAG = Shape(
             DEFRAG_MAX_WHOLE_MACHINES = 10
             DEFRAG_REQUIREMENTS = PartitionableSlot && Fragmented =?= True
             DEFRAG_DRAINING_START_EXPR = TARGET.IsShort =?= True
+            # Only once the drain is complete. Cancelled between its last job and the startd's next poll,
+            # it leaves a retirement time of 0, and the next drain evicts.
+            DEFRAG_CANCEL_REQUIREMENTS = $(DEFRAG_WHOLE_MACHINE_EXPR) && Activity == "Idle"
         """,
         "wn002": "MAXJOBRETIREMENTTIME = 3600",
     },
