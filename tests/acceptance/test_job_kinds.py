@@ -50,6 +50,42 @@ def test_an_access_point_restarts_only_when_its_parallel_and_interactive_jobs_ha
 
 
 @pytest.mark.parametrize("htcondor", ["23", "25"])
+def test_an_access_point_does_not_reboot_under_a_job_that_sends_its_own_checkpoints(
+    new_lab, keeper, htcondor
+):
+    lab = new_lab(workers=1, htcondor=htcondor)
+    k = keeper(lab)
+    job = jobs.checkpointing(lab, every=1).wait_running().wait_checkpointed()
+
+    run = detached(k, "reboot", "ap")
+    until(lambda: named(job) in (shown := k("show", run).stdout) or "succeeded" in shown, 120, "the run")
+    job.finish(30)
+    k("watch", run)
+
+    assert (job.starts, job.evictions) == (1, 0)
+
+
+@pytest.mark.parametrize(("htcondor", "waits"), [("23", True), ("25", False)])
+def test_a_dag_with_a_service_node_succeeds_though_its_access_point_restarts(
+    new_lab, keeper, htcondor, waits
+):
+    lab = new_lab(workers=1, htcondor=htcondor)
+    k = keeper(lab)
+    dag = jobs.dag(lab, service=True).wait_running()
+
+    run = detached(k, "restart", "ap")
+    until(
+        lambda: "nothing is closed" in (shown := k("show", run).stdout) or "succeeded" in shown,
+        120,
+        "the run",
+    )
+    dag.finish()
+    k("watch", run)
+
+    assert dag.starts == (1 if waits else 2)
+
+
+@pytest.mark.parametrize("htcondor", ["23", "25"])
 def test_a_job_is_vacated_only_if_it_would_run_again(new_lab, keeper, htcondor):
     site_policy = """
         NUM_CPUS = 8

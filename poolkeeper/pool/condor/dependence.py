@@ -21,6 +21,11 @@ def is_dagman(ad: Any) -> bool:
     return ad["JobUniverse"] == SCHEDULER_UNIVERSE and value(ad, "Cmd", "").endswith("condor_dagman")
 
 
+def is_unmarked_node(ad: Any) -> bool:
+    """Every DAGMan that marks its service nodes also counts them rightly when it recovers."""
+    return "DAGManJobId" in ad and not value(ad, "DAGLifetimeJob", False)
+
+
 def dependent(queue: Any, running: list[Any]) -> set[str]:
     """Their ids. DAGMan itself is not among them, since it can be stopped."""
     jobs = [ad for ad in running if not is_dagman(ad)]

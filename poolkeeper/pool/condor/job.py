@@ -33,6 +33,9 @@ class Job(Struct, frozen=True):
     other_machines: tuple[str, ...] = ()  # Those of a parallel job's further nodes.
     vacate_risk: str = ""  # Why it might not run again after a vacate. Told only of a job that checkpoints.
     dependent: bool = False  # It may not end until other jobs have run.
+    upsets_recovery: bool = (
+        False  # It may be a service node, of a DAGMan that miscounts those as it recovers.
+    )
     clock_ahead: float = 0  # By how much its access point's clock is ahead of ours.
 
     @property
@@ -78,8 +81,12 @@ class Job(Struct, frozen=True):
 
     @property
     def survives_restart(self) -> bool:
-        """It is known to reconnect, or to recover, after a restart of its access point."""
-        return self.dagman or (self.ordinary and self.has_lease and not self.local)
+        """It is known to reconnect, or to recover, after a restart of its access point.
+
+        If a job's own checkpoint finds no shadow, its starter runs it to the end and then drops its result.
+        """
+        reconnects = self.ordinary and self.has_lease and not self.local
+        return self.dagman or (reconnects and not self.self_checkpoints and not self.upsets_recovery)
 
     def age(self, now: float) -> float:
         return max(0, now + self.clock_ahead - self.started)

@@ -65,6 +65,7 @@ def jobs(
             completions=value(ad, "NumJobCompletions", 0),
             ordinary=is_ordinary(ad),
             dependent=ad["GlobalJobId"] in dependent,
+            upsets_recovery=ad["GlobalJobId"] in dependent and dependence.is_unmarked_node(ad),
             clock_ahead=ahead,
         )
         for ad in ads
