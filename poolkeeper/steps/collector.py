@@ -12,9 +12,11 @@ from poolkeeper.pool.machine import ADDRESS, Machine
 from poolkeeper.pool.selection import folded
 from poolkeeper.steps.enforcing import hurry_master
 from poolkeeper.steps.prompting import prompt_schedd, prompt_schedds
+from poolkeeper.steps.waits import age
 
 ADVERTISED = {"STARTD", "SCHEDD"}
 REGISTERS_IN = 10  # A daemon that has just started does so by itself.
+CRON_JOBS_REPORT_IN = 5
 
 
 def listed(host: Host, daemon: str) -> list[Ad]:
@@ -67,10 +69,28 @@ class Advertised(Step, frozen=True):
             if not any(is_current(host, ad) for ad in listed(host, daemon)):
                 why = f"its {daemon.lower()} to register with the collector"
                 return Needed(why) if host.waited > REGISTERS_IN else Waiting(why)
-        return Done()
+        return self.cron_results_listed(host) if "STARTD" in host.awaited else Done()
+
+    def cron_results_listed(self, host: Host) -> Verdict:
+        """A startd's first ad can lack the health check that START needs. Its next is five minutes later."""
+        if host.notes.get("advertised again") or not has_cron_jobs(host):
+            return Done()
+        why = "its startd to advertise what its cron jobs found"
+        return Needed(why) if age(host, host.notes, "startd listed") > CRON_JOBS_REPORT_IN else Waiting(why)
 
     def apply(self, host: Host) -> None:
         advertise(host, host.running())
+        host.notes["advertised again"] = "startd listed" in host.notes
+
+
+def has_cron_jobs(host: Host) -> bool:
+    if "has cron jobs" not in host.notes:
+        lists = [
+            host.condor.settings(startd.address, ["STARTD_CRON_JOBLIST"]).get("STARTD_CRON_JOBLIST")
+            for startd in host.running("STARTD").values()
+        ]
+        host.notes["has cron jobs"] = any(lists)
+    return bool(host.notes["has cron jobs"])
 
 
 def advertise(host: Host, running: dict[str, Daemon]) -> None:

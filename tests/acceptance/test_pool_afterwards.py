@@ -27,6 +27,24 @@ def test_a_rebooted_collector_lists_the_pool_and_jobs_are_matched_at_once(new_la
     jobs.plain(lab, seconds=1).wait_done(60)
 
 
+@pytest.mark.parametrize("version", ["23", "25"])
+def test_a_host_whose_health_check_ends_after_its_first_ad_takes_jobs_at_once(new_lab, keeper, version):
+    health = """
+        STARTD_CRON_JOBLIST = HEALTH
+        STARTD_CRON_HEALTH_EXECUTABLE = /health
+        STARTD_CRON_HEALTH_PERIOD = 10m
+        START = NODE_IS_HEALTHY =?= True
+    """
+    script = {"/health": "#!/bin/sh\nsleep 3\necho NODE_IS_HEALTHY = True\n"}
+    lab = new_lab(workers=1, extra={"wn001": Host("execute", health, script)}, htcondor=version)
+    k = keeper(lab)
+
+    k("shutdown", "--yes")
+    k("start")
+
+    jobs.plain(lab, seconds=1).wait_done(40)
+
+
 def test_hosts_behind_a_broker_are_upgraded_shut_down_and_started(new_lab, keeper):
     lab = new_lab(
         workers=1, extra={"wn001": Host("execute", CCB.config["wn*"] + "\nCCB_RECONNECT_TIME = 10")}
