@@ -118,6 +118,36 @@ def test_a_fault_that_lies_unread_harms_no_job_and_no_host_restarts_onto_it(new_
     assert [(pid(lab, host), lab.boot_id(host)) for host in lab.workers] == before
 
 
+@pytest.mark.parametrize("version", ["23", "25"])
+def test_a_fault_in_the_settings_for_logs_or_addresses_reaches_no_daemon(new_lab, keeper, version):
+    lab = new_lab(workers=1, htcondor=version)
+    k = keeper(lab)
+    job = jobs.plain(lab).wait_running()
+
+    for fault in (
+        "MAX_STARTD_LOG = 20 Mb  # changed on Monday",
+        "MAX_SHARED_PORT_LOG = plenty",
+        "STARTD_LOG = /var/lgo/StartLog",
+        "MAX_STARTER_LOG = plenty",
+    ):
+        lab.write("wn001", THEIRS, f"{fault}\n")
+        report = k("reconfig", "wn001", "--dry-run", status=1).stdout
+        assert "does not start" in report and f"{THEIRS}, line 1" in report
+    for fault, words in [
+        ("ENABLE_IPV6 = True\nNETWORK_INTERFACE = 10.77.*", "no IPv6 address"),
+        ("STARTD.ENABLE_IPV4 = Ture", "ENABLE_IPV4 is 'Ture'"),
+    ]:
+        lab.write("wn001", THEIRS, f"{fault}\n")
+        assert words in k("reconfig", "wn001", "--dry-run", status=1).stdout
+
+    lab.on("wn001", "install -d -o condor /var/log/condor/own")
+    lab.write(
+        "wn001", THEIRS, "STARTD_LOG = $(LOG)/own/StartLog\nMASTER_LOG = SYSLOG\nMAX_STARTD_LOG = 1 day\n"
+    )
+    assert "No trial start" not in k("reconfig", "wn001").stdout
+    assert (job.finish().starts, job.evictions) == (1, 0)
+
+
 def test_a_fault_that_appears_during_a_drain_stops_the_reboot(new_lab, keeper):
     lab = new_lab(workers=1)
     k, boot = keeper(lab), lab.boot_id("wn001")
