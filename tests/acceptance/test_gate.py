@@ -180,6 +180,23 @@ def test_the_gate_puts_no_one_elses_change_in_force(new_lab, keeper):
     assert jobs.plain(lab, seconds=1).wait_done() and job.finish().evictions == 0
 
 
+def test_the_gate_takes_away_no_attribute_that_start_needs(new_lab, keeper):
+    listed = "STARTD_ATTRS = COLLECTOR_HOST_STRING, StartJobs\n"
+    start, value = "START = StartJobs =?= True\n", "StartJobs = True\n"
+    lab = new_lab(workers=1, extra={"wn001": Host("execute", files={THEIRS: listed + start + value})})
+    k = keeper(lab)
+
+    for slip in (listed, listed + "StarJtobs = True\n", 'STARTD_ATTRS = "StartJobs"\n' + value):
+        lab.write("wn001", THEIRS, start + slip)
+        assert "has not read" in k("offline", "wn001", "--reason", "test", status=1).stdout
+        k("online", "wn001")
+
+    lab.write("wn001", THEIRS, listed + start + value)
+    k("offline", "wn001", "--reason", "test")
+    k("online", "wn001")
+    jobs.plain(lab, seconds=1).wait_done()
+
+
 def test_jobs_that_get_in_while_puppet_has_purged_the_gate_are_named_and_waited_for(new_lab, keeper):
     lab = new_lab(workers=1)
     k = keeper(lab)

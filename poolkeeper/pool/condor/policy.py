@@ -26,10 +26,11 @@ def on_slots(startd: str, collectors: list[str], knobs: dict[str, str]) -> Effec
     slots, effect = query([startd], AdType.Startd, "true", []), Effect()
     told = job_ads(collectors, [job for slot in slots if (job := job_in(slot))])
     loaded = settings(startd, ["STARTD_ATTRS", *(name for name in knobs if name.endswith("START"))])
+    loaded |= settings(startd, attribute_names(loaded))
     for slot in slots:
         running = job_in(slot)
         job = told.get(running or "") or classad2.ClassAd(ANY_JOB)
-        old, new = with_start(slot, loaded), with_policy(slot, knobs, loaded["STARTD_ATTRS"])
+        old, new = with_start(slot, loaded), with_policy(slot, knobs, loaded)
         effect.fault = effect.fault or fault_in_start(new, job)
         effect.refuses |= answer("START", old, job) is True and answer("START", new, job) is not True
         if running and is_evicted(new, job, is_known=running in told):
@@ -72,17 +73,20 @@ def with_start(slot: Any, knobs: dict[str, str]) -> Any:
     return copy
 
 
-def with_policy(slot: Any, knobs: dict[str, str], old_attributes: str) -> Any:
-    copy = classad2.ClassAd(dict(slot))
-    attributes, old = (
-        re.findall(r"\w+", text.upper()) for text in (knobs.get("STARTD_ATTRS", ""), old_attributes)
-    )
-    for name in set(old).difference(attributes):
-        copy.pop(name, None)
+def with_policy(slot: Any, knobs: dict[str, str], loaded: dict[str, str]) -> Any:
+    copy, attributes = classad2.ClassAd(dict(slot)), attribute_names(knobs)
+    for name in attribute_names(loaded):
+        if name not in attributes or (loaded.get(name) and not setting_for(slot, name, knobs)):
+            copy.pop(name, None)
     for name in [*attributes, *POLICY]:
         if (text := setting_for(slot, name, knobs)) and not unparsable({"": text}):
             copy[name] = classad2.ExprTree(text)
     return copy
+
+
+def attribute_names(knobs: dict[str, str]) -> list[str]:
+    """As a startd splits them, so a stray quote is part of a name."""
+    return re.findall(r"[^,\s]+", knobs.get("STARTD_ATTRS", "").upper())
 
 
 def answer(name: str, slot: Any, job: Any) -> Any:

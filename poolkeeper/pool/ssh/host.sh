@@ -22,7 +22,8 @@ survey() (
   condor_version 2>&1 | sed -n '1s/^/build /p'
   for file in "$1"/zz-poolkeeper-*; do [ ! -e "$file" ] || echo "dropin $file"; done
   set_in_files=$(condor_config_val -subsystem "$3" -summary 2>/dev/null | sed -n 's/^\([A-Za-z0-9_.]*\) @\?=.*/\1/p' | paste -sd '|')
-  knobs=$(condor_config_val -subsystem "$3" -dump -verbose -info -expanded "$2|^($set_in_files)\$" 2>&1) || echo 'broken yes'
+  advertised=$(condor_config_val -subsystem "$3" STARTD_ATTRS 2>/dev/null | tr -cs A-Za-z0-9_ '|')
+  knobs=$(condor_config_val -subsystem "$3" -dump -verbose -info -expanded "$2|^($advertised$set_in_files)\$" 2>&1) || echo 'broken yes'
   make_up "$knobs"
   printf '\n%s\n' "$knobs"
 )
