@@ -8,7 +8,7 @@ from poolkeeper.engine.host import Host
 from poolkeeper.errors import Failure, Fault
 from poolkeeper.pool.condor.dropins import Gate
 from poolkeeper.pool.condor.facts import Effect
-from poolkeeper.pool.ssh.knobs import EVICTION, JUDGED, POLICY, Knob, same
+from poolkeeper.pool.ssh.knobs import EVICTION, JUDGED, LISTENING, POLICY, Knob, same
 from poolkeeper.steps.settings import kind_of
 from poolkeeper.values import counted, some
 
@@ -74,6 +74,18 @@ class Reading:
         for name in host.condor.call("knobs.mistyped", typed) if typed else ():
             raise Failure(
                 f"{name} = {knobs[name].value} is not {knobs[name].expects}, at {knobs[name].source}"
+            )
+
+    def require_same_address(self) -> None:
+        """Claims and sessions know a daemon by its address, and a change back leaves it deaf for a minute."""
+        changed = {name: knob for name, knob in self.unread.items() if re.search(LISTENING, name)}
+        loaded = self.host.condor.settings(self.address, list(changed)) if changed else {}
+        if moved := {
+            name: knob for name, knob in changed.items() if knob.value.lower() != loaded[name].lower()
+        }:
+            raise Failure(
+                f"its daemons would change their addresses while they run. See {places(moved)}. "
+                "Take the host offline before you make that change, and then restart it"
             )
 
     def effect(self) -> Effect:

@@ -40,6 +40,8 @@ def require_sound_config(
     ]
     for reading in readings:
         reading.require_parses()
+        if occasion == "reconfig":
+            reading.require_same_address()
     unread = {name: knob for reading in readings for name, knob in reading.unread.items()}
     if occasion != "restart" and not unread:
         return  # A daemon that reads what it has already stays as it is.

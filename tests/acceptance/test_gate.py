@@ -170,6 +170,7 @@ def test_the_gate_puts_no_one_elses_change_in_force(new_lab, keeper):
         ("PREEMPT = True", f"#{job.id} (alice)"),
         ("PREEMPT = time() - JobStart > 3600", f"PREEMPT at {THEIRS}"),
         ("CONDOR_HOST = typo", f"CONDOR_HOST at {THEIRS}"),
+        ("UPDATE_COLLECTOR_WITH_TCP = False", f"UPDATE_COLLECTOR_WITH_TCP at {THEIRS}"),
         ("START = Memory > 99999", "START"),
     ]:
         lab.write("wn001", THEIRS, f"{change}\n")

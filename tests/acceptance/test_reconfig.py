@@ -97,6 +97,7 @@ def test_a_config_that_parses_is_still_refused_if_it_would_do_harm(new_lab, keep
         ("wn001", ['PREEMPT=TARGET.Owner == "alice"'], f"#{job.id} (alice)"),
         ("wn001", ["STARTD_ATTRS=Rack", 'Rack="r4" # front'], "line 2 of its own settings"),
         ("wn001", ["START=Tru"], "would take no job"),
+        ("wn001", ["JOB_RENICE_INCREMENT=5G"], "line 1 of its own settings"),
         ("wn001", ["CONDOR_HOST=typo"], "would not reach its collector"),
         ("ap", ['SYSTEM_PERIODIC_REMOVE=Owner == "alice"'], f"#{job.id} (alice)"),
         ("ap", ["MAX_JOBS_RUNNING=0"], f"#{job.id} (alice)"),
@@ -118,6 +119,21 @@ def test_a_config_that_parses_is_still_refused_if_it_would_do_harm(new_lab, keep
     report = run("reconfig", "all", "--set", 'PREEMPT=TARGET.Owner == "alice"', "--jobs", "evict").stdout
     assert f"evicts 1 job: {lab.fqdn('ap')}#{job.id}" in report
     until(lambda: job.evictions, 30, "the eviction")
+
+
+def test_daemons_change_their_port_by_a_restart_and_never_by_a_reconfig(new_lab, keeper):
+    lab = new_lab(workers=1)
+    run = keeper(lab)
+    run("reconfig", "wn001", "--set", "USE_SHARED_PORT=TRUE")
+    run("reconfig", "wn001", "--unset", "USE_SHARED_PORT")
+
+    for shared in (False, True):
+        run("offline", "wn001", "--reason", "a new port")
+        lab.write("wn001", LOCAL, f"USE_SHARED_PORT = {shared}\n")
+        assert "would change their addresses" in run("reconfig", "wn001", status=1).stdout
+        run("restart", "wn001", "--yes")
+        run("online", "wn001")
+        jobs.plain(lab, seconds=1).wait_done()
 
 
 def test_changes_go_live_and_each_host_has_its_own_outcome(new_lab, keeper):
