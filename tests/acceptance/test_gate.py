@@ -83,10 +83,12 @@ def test_a_cancelled_drain_opens_no_host_under_an_install(new_lab, keeper):
     run = k.spawn("upgrade", "--self-restart", "--yes")
     until((lab.shared / "installing").exists, 120, "the install")
 
-    lab.on("cm", f"condor_drain -cancel {lab.fqdn('wn001')}", check=False)
-    assert "It is being changed" in k("online", "wn001", "--force").stdout
     # The queue is stopped too, so only the slot's own word shows that it would turn a flocked job away.
-    assert lab.on("wn001", "condor_status -direct $(hostname) -af Requirements") == "false"
+    requirements = "sleep 2; condor_status -direct $(hostname) -af Requirements"
+    lab.on("cm", f"condor_drain -cancel {lab.fqdn('wn001')}", check=False)
+    assert lab.on("wn001", requirements) == "false"
+    forced = k("online", "wn001", "--force")
+    assert lab.on("wn001", requirements) == "false" and "It is being changed" in forced.stdout
 
     (lab.shared / "go-on").touch()
     assert run.wait(200) == 0 and not is_closed(lab, "wn001")

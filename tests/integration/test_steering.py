@@ -285,7 +285,7 @@ def test_a_forced_release_waits_for_the_install_to_end(new_site):
 
     forced = site.run("online wn001 --force")
 
-    assert "It is being changed" in site.lane(forced.id, "wn001").remarks[0]
+    assert host.closed and "It is being changed" in site.lane(forced.id, "wn001").remarks[0]
     assert site.settled(run).state == "succeeded" and host.as_found
     story = [each.what for each in site.pool.log if each.host == host.name]
     assert story.count("opened") == 1 and story.index("opened") > story.index("up")
