@@ -3,7 +3,6 @@
 import re
 import time
 
-import poolkeeper.workflows  # noqa: F401
 from poolkeeper.engine.model.lane import POOL
 from poolkeeper.engine.model.plan import Plan, Stage
 from poolkeeper.engine.model.run import Request

@@ -17,6 +17,7 @@ from poolkeeper.steps.waits import age
 ADVERTISED = {"STARTD", "SCHEDD"}
 REGISTERS_IN = 10  # A daemon that has just started does so by itself.
 CRON_JOBS_REPORT_IN = 5
+STARTD_LISTED = "startd listed"
 
 
 def listed(host: Host, daemon: str) -> list[Ad]:
@@ -73,24 +74,24 @@ class Advertised(Step, frozen=True):
 
     def cron_results_listed(self, host: Host) -> Verdict:
         """A startd's first ad can lack the health check that START needs. Its next is five minutes later."""
-        if host.notes.get("advertised again") or not has_cron_jobs(host):
+        if host.notes.advertised_again or not has_cron_jobs(host):
             return Done()
         why = "its startd to advertise what its cron jobs found"
-        return Needed(why) if age(host, host.notes, "startd listed") > CRON_JOBS_REPORT_IN else Waiting(why)
+        return Needed(why) if age(host, STARTD_LISTED) > CRON_JOBS_REPORT_IN else Waiting(why)
 
     def apply(self, host: Host) -> None:
         advertise(host, host.running())
-        host.notes["advertised again"] = "startd listed" in host.notes
+        host.notes.advertised_again = STARTD_LISTED in host.notes.first_seen
 
 
 def has_cron_jobs(host: Host) -> bool:
-    if "has cron jobs" not in host.notes:
+    if host.notes.has_cron_jobs is None:
         lists = [
             host.condor.settings(startd.address, ["STARTD_CRON_JOBLIST"]).get("STARTD_CRON_JOBLIST")
             for startd in host.running("STARTD").values()
         ]
-        host.notes["has cron jobs"] = any(lists)
-    return bool(host.notes["has cron jobs"])
+        host.notes.has_cron_jobs = any(lists)
+    return host.notes.has_cron_jobs
 
 
 def advertise(host: Host, running: dict[str, Daemon]) -> None:

@@ -58,6 +58,8 @@ class Notes(Struct, omit_defaults=True):
     restarted: bool = False
     old_pids: list[int] = []
     boot_ids: dict[str, str] = {}  # From before each reboot in the plan.
+    has_cron_jobs: bool | None = None
+    advertised_again: bool = False  # Once those cron jobs had had time to report.
     not_to_be_listed: list[tuple[str, str]] = []  # Hosts and daemons that a collector need not list.
     negotiator_cycles: dict[str, int] | None = None
 

@@ -33,9 +33,7 @@ class Job(Struct, frozen=True):
     other_machines: tuple[str, ...] = ()  # Those of a parallel job's further nodes.
     vacate_risk: str = ""  # Why it might not run again after a vacate. Told only of a job that checkpoints.
     dependent: bool = False  # It may not end until other jobs have run.
-    upsets_recovery: bool = (
-        False  # It may be a service node, of a DAGMan that miscounts those as it recovers.
-    )
+    upsets_recovery: bool = False  # It may be a service node that its DAGMan would miscount on recovering.
     clock_ahead: float = 0  # By how much its access point's clock is ahead of ours.
 
     @property
