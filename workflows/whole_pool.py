@@ -9,6 +9,7 @@ from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.eviction import Eviction
 from poolkeeper.steps.flock import flock_covered
 from poolkeeper.steps.gate import Closed
+from poolkeeper.steps.standby import StandbyStopped
 from poolkeeper.steps.vacating import VacatedJobsChecked
 
 
@@ -34,8 +35,8 @@ def empty(plan: Planner, hosts: list[Machine], eviction: Eviction, at_once: int)
 def turn_off(plan: Planner, tiers: Tiers) -> None:
     # All at once would leave starters waiting 40 minutes for their dead shadows.
     plan.each("Turn off the execute hosts", tiers.execute, Off())
-    plan.each("Turn off the access points", tiers.access_points, Off())
-    plan.each("Turn off the central manager", tiers.central, Off())
+    plan.each("Turn off the access points", tiers.access_points, Off(), StandbyStopped())
+    plan.each("Turn off the central manager", tiers.central, Off(), StandbyStopped())
 
 
 def turn_on_if_cancelled(plan: Planner, tiers: Tiers) -> None:

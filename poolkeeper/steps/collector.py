@@ -66,7 +66,9 @@ class Advertised(Step, frozen=True):
     shares_host: ClassVar[bool] = True
 
     def check(self, host: Host) -> Verdict:
-        for daemon in sorted(ADVERTISED & host.awaited):
+        # One that stood by is awaited only on the host where it has started.
+        taken_over = host.running().keys() if host.found.standby else ()
+        for daemon in sorted(ADVERTISED & host.awaited.union(taken_over)):
             if not any(is_current(host, ad) for ad in listed(host, daemon)):
                 why = f"its {daemon.lower()} to register with the collector"
                 return Needed(why) if host.waited > REGISTERS_IN else Waiting(why)

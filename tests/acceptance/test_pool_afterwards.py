@@ -1,5 +1,7 @@
 """A run ends with the pool at work, and with each daemon as it was meant to be."""
 
+import time
+
 import pytest
 
 from sandbox import Host, jobs, until
@@ -71,6 +73,11 @@ def test_a_daemon_that_crashed_or_stands_by_is_not_taken_for_one_turned_off(new_
     pair = {name: Host("master", standby + "USE_SHARED_PORT = False", locks) for name in ("ha1", "ha2")}
     lab = new_lab(workers=1, config="MASTER_BACKOFF_CONSTANT = 600", extra=pair)
     k = keeper(lab)
+    k("shutdown", "--yes")
+    time.sleep(7)  # Two looks at the lock.
+    assert [lab.daemons(host) for host in pair] == [{"master"}] * 2
+    k("start")
+    until(lambda: [host for host in pair if "schedd" in lab.daemons(host)], 60, "a schedd")
     lab.on("wn001", "pkill -KILL -x condor_startd")
 
     k("upgrade", "--yes")

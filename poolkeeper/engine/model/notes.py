@@ -55,6 +55,7 @@ class Notes(Struct, omit_defaults=True):
     access_kept: bool = False
     installed: str = ""
     held_off: bool = False  # Its master has yet to read that its daemons may start again.
+    had_lock: list[str] = []  # The standby schedds that have been started, in order to be stopped.
     restarted: bool = False
     old_pids: list[int] = []
     boot_ids: dict[str, str] = {}  # From before each reboot in the plan.
