@@ -15,7 +15,6 @@ TRY_AGAIN = "To try again: poolkeeper retry {}."
 
 def begin(progress: OpenRun) -> None:
     progress.run.started = time.time()
-    progress.change.put_machines(progress.plan.machines)
     progress.enter("work", map(Lane, progress.plan.lanes("work")))
     progress.become("running", "started")
 

@@ -90,7 +90,7 @@ class Plan(Struct, dict=True):
     lead: How long its hosts would take to empty, as far as that can be told.
     turns_pool: Whether it leaves the pool off, or does nothing but turn it on.
     urgent: It goes before other whole-pool runs.
-    machines: What the request told about hosts. It is remembered once the run starts.
+    machines: What the request told about hosts. It is remembered with the run, and not by a preview.
     """
 
     made: float

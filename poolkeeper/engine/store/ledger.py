@@ -169,6 +169,7 @@ class Ledger:
                 change.write("SET", key("once", once), str(run.id), "EX", str(40 * 86400))
             change.put_run(run, was=None)
             change.put_plan(run.id, plan)
+            change.put_machines(plan.machines)
             change.record(run.state, f"requested: {run.title}", run=run.id, by=run.request.by)
             change.tell_loop(run.id)
             # A commit that was sent again after a lost reply finds itself.
