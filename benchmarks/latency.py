@@ -53,10 +53,10 @@ def measure(site: Site, client: httpx.Client, queued: int, samples: int) -> dict
 
 
 def fill_queue(site: Site, size: int) -> None:
-    site.pool["wn001"].add_job()
+    site.pool["wn001"].seconds["boot"] = 86400
     site.submit("reboot wn001")
-    until(lambda: site.pool["wn001"].closed, 60, "the run that the others wait behind")
-    waiting = [site.submit("vacate wn001") for _ in range(size)]
+    until(lambda: not site.pool["wn001"].up, 60, "the run that the others wait behind")
+    _, *waiting = (site.submit("vacate wn001") for _ in range(size + 1))
     until(lambda: "behind" in site.ledger.run(waiting[-1]).status, 60, "the queue to settle")
     assert all(site.ledger.run(number).state == "queued" for number in waiting)
 

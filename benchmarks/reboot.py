@@ -26,7 +26,7 @@ def poolkeeper(lab: Lab, out: int) -> float:
     with Keeper(lab) as keeper:
         keeper("status")
         began = time.monotonic()
-        keeper("reboot", *lab.workers, "--max-out", str(out), "--yes", timeout=LIMIT)
+        keeper("reboot", *lab.workers, "--max-out", str(out), "--prove", "none", "--yes", timeout=LIMIT)
         return time.monotonic() - began
 
 

@@ -20,7 +20,7 @@ def condor_reconfig(lab: Lab, keeper: Keeper) -> tuple[int, str]:
 
 
 def poolkeeper(lab: Lab, keeper: Keeper) -> tuple[int, str]:
-    done = keeper("reconfig", "all", "--json", status=None)
+    done = keeper("reconfig", "all", "--prove", "none", "--json", status=None)
     return done.returncode, json.loads(done.stdout)["status"]
 
 

@@ -18,7 +18,7 @@ from poolkeeper.engine.model.plan import Limit, Plan, Rolling, Stage
 from poolkeeper.engine.model.progress import Progress
 from poolkeeper.engine.model.run import Request, Run
 from poolkeeper.engine.schedule.host_table import HostTable
-from poolkeeper.engine.schedule.limits import Outlook, outlooks
+from poolkeeper.engine.schedule.limits import DrainEstimate, outlooks
 from poolkeeper.engine.schedule.moves import Situation, next_moves
 from poolkeeper.engine.schedule.timing import Permit
 from poolkeeper.pool.condor.job import Job
@@ -95,7 +95,7 @@ def poolkeeper(hosts: list[Host], by: float | None = None) -> dict[Host, float]:
     progress = Progress(run, Plan(0, [stage]), {name: Lane(name) for name in named})
     now, step_ends, back = 0.0, dict[str, float](), {}
 
-    def outlook() -> dict[str, Outlook]:
+    def outlook() -> dict[str, DrainEstimate]:
         untouched = [named[lane.host] for lane in progress.open_lanes if not lane.is_out]
         for host in untouched:
             host.run_until(now)

@@ -49,7 +49,7 @@ def peak_mb(pid: int) -> float:
 def upgrade(hosts: int) -> Upgrade:
     with running(hosts) as site:
         began, cpu = time.time(), cpu_seconds(site)
-        run = site.settled(site.submit("upgrade"), PATIENCE)
+        run = site.settled(site.submit("upgrade --prove none"), PATIENCE)
         assert run.state == "succeeded" and run.ended, run.status
         assert all(host.as_found and host.build == NEW_BUILD for host in site.pool.hosts.values())
         assert all(event.kind != "recovered" for event in site.ledger.events()), (

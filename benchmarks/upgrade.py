@@ -50,7 +50,7 @@ def poolkeeper(lab: Lab, install: str) -> float:
     with Keeper(lab, commands={"install": install}) as keeper:
         keeper("status")  # Starts the service, which a site leaves running.
         began = time.monotonic()
-        keeper("upgrade", "--yes", timeout=LIMIT)
+        keeper("upgrade", "--prove", "none", "--yes", timeout=LIMIT)
         return time.monotonic() - began
 
 

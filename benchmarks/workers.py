@@ -16,7 +16,7 @@ def upgrade(workers: int) -> float:
         for _ in range(workers):
             site.start_worker()
         site.pool.latency, began = LATENCY, time.time()
-        run = site.settled(site.submit("upgrade"), PATIENCE)
+        run = site.settled(site.submit("upgrade --prove none"), PATIENCE)
         assert run.state == "succeeded" and run.ended, run.status
         assert all(host.as_found and host.build == NEW_BUILD for host in site.pool.hosts.values())
         return run.ended - began

@@ -15,6 +15,7 @@ from poolkeeper.values import Count, Duration, Share
 
 Attribute = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*\Z")]
 Name = Annotated[str, Meta(pattern=r"^\w[\w.-]{0,39}\Z")]
+Account = Annotated[str, Meta(pattern=r"^[A-Za-z_][\w.-]{0,63}\Z")]
 Folder = Annotated[str, Meta(pattern=r"^/")]
 Url = Annotated[str, Meta(pattern=r"^https?://[^/\s]\S*\Z")]
 Route = Literal["ssh", "remote-config"]
@@ -32,6 +33,15 @@ class Ssh(Section, frozen=True):
     options: list[str] | None = None
 
 
+class Proof(Section, frozen=True):
+    user: Account | None = None
+    access_point: str | None = None
+    submit_file: Path | None = None
+
+    def overridden_by(self, other: Proof) -> Proof:
+        return replace(self, **{key: value for key, value in asdict(other).items() if value is not None})
+
+
 class Group(Section, frozen=True):
     hosts: str | list[str] = []
     constraint: str | None = None
@@ -40,6 +50,7 @@ class Group(Section, frozen=True):
     ssh: Ssh = Ssh()
     dropin_dir: Folder | None = None
     gate: Route | None = None
+    proof: Proof = Proof()
 
 
 class PoolConfig(Section, frozen=True):
@@ -48,6 +59,7 @@ class PoolConfig(Section, frozen=True):
     condor_config: Path | None = None
     install_once_on: str | None = None
     flocks_with: list[str] = []
+    proof: Proof = Proof()
 
 
 class Jobs(Section, frozen=True):
@@ -63,6 +75,7 @@ class Timeouts(Section, frozen=True):
     unreachable: Duration = Duration(60)
     start: Duration = Duration(300)
     health: Duration = Duration(30)
+    proof: Duration = Duration(600)
     reboot: Duration = Duration(1800)
     command: Duration = Duration(7200)
     approval: Duration = Duration(86400)
@@ -209,6 +222,7 @@ class Config(Section, frozen=True):
     ssh: Ssh = Ssh()
     jobs: Jobs = Jobs()
     rolling: Rolling = Rolling()
+    proof: Proof = Proof()
     timeouts: Timeouts = Timeouts()
     pools: dict[Name, PoolConfig] = {}
     groups: dict[Name, Group] = {}
@@ -256,6 +270,12 @@ class Config(Section, frozen=True):
                 group.gate or access.gate,
             )
         return access
+
+    def proof_for(self, pool: str, groups: Iterable[str]) -> Proof:
+        proof = self.proof.overridden_by(self.pools.get(pool, PoolConfig()).proof)
+        for group in (group for name, group in self.groups.items() if name in groups):
+            proof = proof.overridden_by(group.proof)
+        return proof
 
 
 def listed(value: str | list[str]) -> list[str]:

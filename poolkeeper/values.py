@@ -75,6 +75,25 @@ class Share(str):
         return math.ceil(float(self[:-1]) * total / 100) if self.endswith("%") else int(self)
 
 
+class Waves(str):
+    """How many hosts are done after each wave, typed as 1,10%,100%."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        waves = cls(",".join(Share.parse(part) for part in text.split(",")))
+        if not all(share.of(1) for share in waves.shares):
+            raise ValueError(f"{text!r} has a wave with no hosts")
+        for kind in (True, False):
+            sizes = [share.of(10**6) for share in waves.shares if share.endswith("%") == kind]
+            if sizes != sorted(set(sizes)):
+                raise ValueError(f"{text!r} must grow: each wave counts the hosts of those before it")
+        return waves
+
+    @property
+    def shares(self) -> list[Share]:
+        return list(map(Share, self.split(",")))
+
+
 def convert[T](given: Any, kind: type[T], folder: Path = Path()) -> T:
     """Turn what a person typed into `kind`. Relative paths start at `folder`."""
 

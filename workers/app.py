@@ -53,7 +53,7 @@ class StepTask(Task):  # type: ignore[type-arg]
             raise self.retry(countdown=max(0, (ticket.not_before or 0) - time.time()), queue=queue)
 
 
-class PromptConsumer(Consumer):
+class FastReconnectConsumer(Consumer):
     """Celery's own waits up to 30 s between tries, so work would resume long after Redis is back."""
 
     def ensure_connected(self, conn: Any) -> Any:
@@ -86,7 +86,7 @@ def make_app(pool: Pool, url: str) -> Celery:
         worker_timer_precision=0.05,
         broker_pool_limit=TASKS_AT_ONCE,
         broker_connection_retry_on_startup=True,
-        worker_consumer=f"{__name__}:{PromptConsumer.__name__}",
+        worker_consumer=f"{__name__}:{FastReconnectConsumer.__name__}",
         broker_transport_options={
             "global_keyprefix": key(""),  # So that a Redis user can be confined to poolkeeper's keys.
             "ack_emulation": False,

@@ -16,7 +16,7 @@ from poolkeeper.steps.hooks import left_over
 TICK = 3.0
 
 
-class GivenBack:
+class AfterHookStarter:
     def __init__(self, pool: Pool, worker: str) -> None:
         self.pool, self.ledger, self.worker = pool, pool.ledger, worker
         self.started: set[tuple[str, str]] = set()

@@ -54,7 +54,7 @@ class Loop:
         self.ticked = 0.0
         # Whatever asks the pool runs aside, so that a silent collector delays no run.
         self.aside = ThreadPoolExecutor(4)
-        self.looking: Future[dict[str, limits.Outlook]] | None = None
+        self.looking: Future[dict[str, limits.DrainEstimate]] | None = None
         self.outlook_expires = 0.0
 
     def start(self) -> None:
@@ -94,15 +94,15 @@ class Loop:
         self.pool.ledger.trim(time.time() - keep)
         return min(max(TICK, keep), TRIM_EVERY)
 
-    def replan(self, run: Run, confirmed_hosts: frozenset[str]) -> Future[Plan]:
+    def replan(self, run: Run, confirmed_hosts: frozenset[str] | None) -> Future[Plan]:
         return self.set_aside(write_plan, self.pool, run.request, confirmed_hosts)
 
-    def outlook(self) -> Mapping[str, limits.Outlook] | None:
+    def outlook(self) -> Mapping[str, limits.DrainEstimate] | None:
         if self.looking is None or (self.looking.done() and time.monotonic() > self.outlook_expires):
             self.looking = self.set_aside(self.look)
         return self.looking.result() if self.looking.done() else None
 
-    def look(self) -> dict[str, limits.Outlook]:
+    def look(self) -> dict[str, limits.DrainEstimate]:
         began = time.monotonic()
         try:
             return limits.outlooks(self.pool.jobs())

@@ -26,9 +26,10 @@ from poolkeeper.requests import catalogue, questions
 from poolkeeper.workers.app import TASKS_AT_ONCE, make_app, publish
 from poolkeeper.workers.authority import lack_of_access
 from poolkeeper.workers.clock import Clock
-from poolkeeper.workers.given_back import GivenBack
+from poolkeeper.workers.given_back import AfterHookStarter
 from poolkeeper.workers.loop import Loop, forever
 from poolkeeper.workers.notifier import Notifier
+from poolkeeper.workers.undoing import Undoer
 
 HEARTBEAT = 1.0
 PROVE_AGAIN = 60
@@ -93,7 +94,8 @@ class Worker:
         """Each falls to the holder of the loop's lease."""
         notifier = Notifier(self.pool, self.presence.name)
         forever("clock", Clock(self.pool, self.presence.name).tick)
-        forever("given back", GivenBack(self.pool, self.presence.name).tick)
+        forever("given back", AfterHookStarter(self.pool, self.presence.name).tick)
+        forever("undoer", Undoer(self.pool, self.presence.name).tick)
         forever("notifier", notifier.tick)
         forever("long waits", notifier.look_for_long_waits)
 

@@ -8,7 +8,7 @@ from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.step import Step
 from poolkeeper.errors import Refused
 from poolkeeper.pool.condor.facts import version
-from poolkeeper.pool.machine import Machine, Tiers
+from poolkeeper.pool.machine import HostsByRole, Machine
 from poolkeeper.steps.builds import NewBuild, ReadyForMajor, skips_major
 from poolkeeper.steps.checks import Fit
 from poolkeeper.steps.commands import Ran
@@ -38,7 +38,9 @@ class Target(Struct, frozen=True):
 
     def reached(self, hosts: list[Machine]) -> NewBuild:
         builds = [host.build for host in sorted(hosts, key=age) if host.build]
-        return NewBuild(self.to, self.skip_major, ahead=sorted(set(builds) - set(builds[:1])))
+        return NewBuild(
+            self.to, self.skip_major, ahead=sorted(set(builds) - set(builds[:1])), planned=sorted(set(builds))
+        )
 
 
 def installers(plan: Planner) -> list[Machine]:
@@ -51,11 +53,11 @@ def check(plan: Planner, target: Target, max_failed: Share) -> None:
     plan.require_command("install", installers(plan))
     plan.check(hosts, Fit(["install"], on=shared and installers(plan)[0].name), *target.checks(hosts))
     # Shared binaries change under every host, so none may be left running.
-    plan.tolerate(Share("0") if shared else max_failed, among=Tiers.of(hosts).execute)
+    plan.tolerate(Share("0") if shared else max_failed, among=HostsByRole.of(hosts).execute)
 
 
 def install(plan: Planner, target: Target, first: Sequence[Step]) -> None:
-    hosts, tiers = plan.all_hosts, Tiers.of(plan.all_hosts)
+    hosts, tiers = plan.all_hosts, HostsByRole.of(plan.all_hosts)
     if plan.pool.settings.install_once_on:
         plan.each("Hold the daemons off", hosts, *first)
         plan.each("Install on the shared file system", installers(plan), Ran("install"), vital=True)

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from poolkeeper.engine.model.plan import Limit, Rolling
+from poolkeeper.engine.model.plan import Limit, Plan, Rolling
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.schedule.limits import outlooks, to_close
 from poolkeeper.errors import Fault, Refused
 from poolkeeper.pool.machine import Machine
 from poolkeeper.pool.selection import folded
 from poolkeeper.steps.eviction import Eviction, listing
-from poolkeeper.values import Share, Time, clock
+from poolkeeper.values import Duration, Share, Time, Waves, clock
 
 THE_POOL, THE_REQUEST = "the pool", "the request"
 
@@ -26,6 +26,8 @@ class Pace(Struct, frozen=True):
     max_out_cores: How many cores those hosts may have between them.
     one_at_a_time: An attribute of the hosts, such as Rack. Only hosts with one value of it are out together.
     by: Be done by this time. Each host takes the jobs that end before its own due time.
+    waves: Go in waves, such as 1,10%,100%. The first has one host of each kind.
+    soak: Between waves, compare users' jobs on changed and unchanged hosts for this long.
     if_: Only the hosts where this named command succeeds. It must fail afterwards.
     allow_preemptable: Let jobs marked as preemptable fill a draining host, and evict them when it is empty.
     """
@@ -34,33 +36,38 @@ class Pace(Struct, frozen=True):
     max_out_cores: Share | None = None
     one_at_a_time: str | None = None
     by: Time | None = None
+    waves: Waves | None = None
+    soak: Duration | None = None
     if_: str | None = None
     allow_preemptable: bool = False
 
 
-def terms(
-    plan: Planner,
-    hosts: list[Machine],
-    pace: Pace,
-    eviction: Eviction,
-    drained_at: int,
-    hosts_afterwards: int,
-) -> Rolling:
-    """For the execute hosts. They must leave time for the `hosts_afterwards`, which go one at a time."""
-    downtime = float(plan.config.rolling.downtime)
-    if pace.by is not None and pace.by - (hosts_afterwards + 1) * downtime <= time.time():
-        plan.note(f"--by {pace.by} leaves too little time, so every host is due now.")
+def terms(plan: Planner, hosts: list[Machine], pace: Pace, eviction: Eviction, drained_at: int) -> Rolling:
     limits = limits_in_hosts(plan, hosts, pace.max_out)
     if pace.max_out_cores is not None:
         limits += limits_in_cores(plan, hosts, pace.max_out_cores)
     return Rolling(
         limits,
         drained_at,
-        by=pace.by and pace.by - hosts_afterwards * downtime,
-        downtime=downtime,
+        downtime=float(plan.config.rolling.downtime),
         longest_wait=longest_wait(eviction),
         racks=racks(plan, hosts, pace.one_at_a_time) if pace.one_at_a_time is not None else {},
     )
+
+
+def set_deadline(plan: Plan, by: float) -> bool:
+    """Share the time among the waves, by their size. Returns whether there is any to share.
+
+    Time is kept back for the soaks, and for the hosts that go one at a time afterwards.
+    """
+    stages = [(len(stage.hosts), stage.rolling) for stage in plan.stages if stage.rolling]
+    waves = [(size, rolling) for size, rolling in stages if not rolling.alone]
+    end = by - sum(rolling.downtime for _, rolling in stages if rolling.alone)
+    spare = end - time.time() - sum(rolling.soak + rolling.downtime for _, rolling in waves)
+    for size, rolling in reversed(waves):
+        rolling.by = end = end - rolling.soak
+        end -= rolling.downtime + max(0, spare) * size / sum(size for size, _ in waves)
+    return spare > 0
 
 
 def longest_wait(eviction: Eviction) -> float | None:

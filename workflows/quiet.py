@@ -18,7 +18,7 @@ from poolkeeper.steps.quiet import Quieted
 DAY = 86400
 
 
-@workflow()
+@workflow(changes_hosts=False)
 def quiet(plan: Planner, *, eviction: Eviction = Eviction()) -> None:
     """Put the config's [quiet] rules on the hosts, and remove those that are gone.
 

@@ -1,13 +1,21 @@
 from contextlib import suppress
 from typing import Literal
 
+from msgspec.structs import asdict
+
 from poolkeeper.engine.planner import Planner
+from poolkeeper.engine.step import Step
 from poolkeeper.engine.workflow import FileText, Hosts, workflow
 from poolkeeper.errors import Fault, Refused
 from poolkeeper.pool.condor.edits import Edit
 from poolkeeper.pool.machine import Machine
 from poolkeeper.pool.ssh.settings import checked_names
-from poolkeeper.steps.reconfig import PutBack, Reconfigured, Vetted
+from poolkeeper.steps.gate import Reopened
+from poolkeeper.steps.proof import TestJobAdmitted, TestJobFits
+from poolkeeper.steps.reconfig import ConfigProved, PutBack, Reconfigured, Vetted
+from poolkeeper.values import Duration, Waves
+from poolkeeper.workflows.proving import require_test_jobs
+from poolkeeper.workflows.waves import USUAL_WAVES, add_soak, one_of_each_kind, split
 
 LONGEST_EDIT = 256_000
 
@@ -22,6 +30,8 @@ def reconfig(
     file: FileText = None,
     into: str | None = None,
     jobs: Literal["keep", "evict"] = "keep",
+    waves: Waves | None = None,
+    soak: Duration | None = None,
 ) -> None:
     """Have hosts reread their config, after a change if one is given. A bad config kills no job.
 
@@ -30,18 +40,50 @@ def reconfig(
     file: Replace the file's contents with this local file's.
     into: The config file to change, such as one that hosts share. By default each host has its own.
     jobs: keep refuses a policy that would evict a job which is running now; evict allows it.
+    waves: Go in waves, such as 1,10%,100%. The first has one host of each kind.
+    soak: Between waves, compare users' jobs on changed and unchanged hosts for this long.
     """
     edit = checked_edit(set_, unset, file)
     if into is not None and not (edit and into.startswith("/") and into.isprintable()):
         raise Refused("--into takes a config file's full path, and needs --set, --unset or --file.")
 
-    may_evict = jobs == "evict"
+    change = Reconfigured(edit, into, may_evict=jobs == "evict")
+    make_change(
+        plan, least_at_stake_first(plan, hosts), change, waves or (USUAL_WAVES if soak else None), soak
+    )
 
+
+def make_change(
+    plan: Planner,
+    hosts: list[Machine],
+    change: Reconfigured,
+    waves: Waves | None = None,
+    soak: Duration | None = None,
+) -> None:
+    samples = one_of_each_kind(plan, hosts) if plan.prove != "none" else []
+    checks: list[Step] = [Vetted(**asdict(change)), *([TestJobFits()] if samples else [])]
     # A file that hosts may share is changed only if it is good for every one of them.
-    plan.each("Check the config on each host", hosts, Vetted(edit, into, may_evict), vital=into is not None)
-    step = Reconfigured(edit, into, may_evict)
-    plan.each("Reconfigure", least_at_stake_first(plan, hosts), step, first_alone=True)
-    plan.each("Put the old file back", hosts if edit else [], PutBack(edit, into), phase="undo")
+    plan.each("Check the config on each host", hosts, *checks, vital=change.into is not None)
+    if samples:
+        require_test_jobs(plan, [host.name for host in hosts])
+
+    put_back = PutBack(**asdict(change))
+    in_waves = split(plan, hosts, waves or Waves("1")) if waves or samples else [hosts]
+    for number, wave in enumerate(in_waves, 1):
+        # Unless each is to be proved, later waves are only if no host of the first was reached.
+        once = plan.prove == "first" or (number > 1 and plan.prove != "each")
+        proof = [TestJobAdmitted(), ConfigProved(once, change=put_back), Reopened()] if samples else []
+        title = (
+            f"Reconfigure wave {number}"
+            if waves
+            else "Reconfigure"
+            if number == 1
+            else "Reconfigure the rest"
+        )
+        on_failure = "stop" if number == 1 < len(in_waves) else "count"
+        plan.each(title, wave, change, *proof, first_alone=True, on_failure=on_failure)
+        add_soak(plan, number, wave, soak if number < len(in_waves) else None)
+    plan.each("Put the old file back", hosts if change.edit else [], put_back, phase="undo")
 
 
 def checked_edit(assignments: list[str], unset: list[str], text: str | None) -> Edit:

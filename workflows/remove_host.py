@@ -10,7 +10,7 @@ from poolkeeper.steps.gate import Closed
 from poolkeeper.steps.membership import SERVICE_STOPPED, Cleared, Forgotten
 
 
-@workflow()
+@workflow(changes_hosts=False)
 def remove_host(plan: Planner, hosts: Hosts, *, gone: bool = False, eviction: Eviction = WAIT) -> None:
     """Empty hosts, stop HTCondor on them for good, and forget them.
 

@@ -12,7 +12,9 @@ def repair(plan: Planner, command: str, hosts: Hosts) -> None:
 
     command: The name of a command under [commands].
     """
-    if command in ("reboot", "install"):
-        raise Refused(f"The {command} command would end running jobs. Use reboot or rolling-upgrade.")
+    if command in ("reboot", "install", "rollback", "power_off"):
+        raise Refused(
+            f"The {command} command would end running jobs. Use reboot, roll, rolling-upgrade or undo."
+        )
     plan.require_command(command, hosts)
     plan.each("Repair", hosts, Closed(), Ran(command, when_empty=False), Healthy(), Reopened())

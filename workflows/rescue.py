@@ -4,7 +4,7 @@ from poolkeeper.steps.collector import Registered
 from poolkeeper.steps.rescue import OwnPort, RescueUndone, Stranded, Unstranded
 
 
-@workflow()
+@workflow(changes_hosts=False)
 def rescue(plan: Planner, hosts: Hosts) -> None:
     """Bring back masters that START_DAEMONS = False has left with no port, and start their daemons."""
     plan.note("START_DAEMONS is taken out of the file that sets it, which other hosts may share.")

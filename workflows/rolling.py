@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.step import Step
 from poolkeeper.errors import Refused
-from poolkeeper.pool.machine import Machine, Tiers
+from poolkeeper.pool.machine import HostsByRole, Machine
 from poolkeeper.steps.checks import (
     ConditionCleared,
     Fit,
@@ -26,8 +26,10 @@ from poolkeeper.steps.eviction import Eviction
 from poolkeeper.steps.flock import flock_covered
 from poolkeeper.steps.gate import Closed, HoldsInForce, Reopened
 from poolkeeper.steps.matching import Matching
+from poolkeeper.steps.soak import OnSoakedBuild
 from poolkeeper.steps.vacating import VacatedJobsChecked
-from poolkeeper.workflows.pace import Pace, preview, terms
+from poolkeeper.workflows.pace import Pace, preview, set_deadline, terms
+from poolkeeper.workflows.waves import USUAL_WAVES, add_soak, split
 
 NO_WAY_BACK = (
     "it runs poolkeeper's worker, and nothing would start that again. Run the worker as a service, "
@@ -63,10 +65,22 @@ def roll(
     work = [Saved(), *act, *proof(act, pace), Reopened(), VacatedJobsChecked()]
 
     execute, alone = in_order(plan, hosts)
-    rolling = terms(plan, hosts, pace, eviction, drained_at=len(drain), hosts_afterwards=len(alone))
-    plan.each("Roll through the execute hosts", execute, *drain, *confirm, *work, rolling=rolling)
-    if rolling.by is not None:
-        plan.note(*preview(plan, execute, rolling))
+    rolling = terms(plan, hosts, pace, eviction, drained_at=len(drain))
+    if pace.waves or pace.soak:
+        work.insert(work.index(Reopened()), OnSoakedBuild())
+        waves = split(plan, execute, pace.waves or USUAL_WAVES)
+        for number, wave in enumerate(waves, 1):
+            soak = pace.soak if number < len(waves) else None
+            its_terms, on_failure = (
+                replace(rolling, soak=float(soak or 0)),
+                "stop" if number == 1 else "count",
+            )
+            plan.each(
+                f"Wave {number}", wave, *drain, *confirm, *work, rolling=its_terms, on_failure=on_failure
+            )
+            add_soak(plan, number, wave, soak)
+    else:
+        plan.each("Roll through the execute hosts", execute, *drain, *confirm, *work, rolling=rolling)
 
     central = [host.name for host in plan.all_hosts if host.central]
     quiet = QueueQuiet(eviction, gives_back=bool(dependent_jobs))
@@ -82,10 +96,18 @@ def roll(
             before += *flock_covered(plan), OtherCollectorsUp(central)
             last_moment.append(OtherCollectorsUp(central, last_look=True))
             after.append(Relisted(sorted(plan.inventory.missing)))
-        its_terms = replace(rolling, drained_at=len(before) + len(drain), by=None, alone=True)
+        its_terms = replace(rolling, drained_at=len(before) + len(drain), alone=True)
         role = "a central manager" if host.central else "an access point" if host.vital else "a worker's host"
         steps = *before, *drain, *confirm, *last_moment, *work, *after
         plan.each(f"Take {role}, alone", [host], *steps, rolling=its_terms)
+    if plan.written.undoes:
+        # In the reverse order, since the change may have broken the access point that test jobs need.
+        stages, first = plan.written.stages, plan.checks
+        stages[first:] = sorted(stages[first:], key=lambda stage: stage.hosts[0] not in plan.written.vital)
+    if pace.by is not None:
+        if not set_deadline(plan.written, pace.by):
+            plan.note(f"--by {pace.by} leaves too little time, so every host is due now.")
+        plan.note(*preview(plan, execute, replace(rolling, by=pace.by - len(alone) * rolling.downtime)))
     if any(host.vital for host in hosts):
         plan.once("Wait for the pool to match jobs", Matching())
     if has(act, Off):
@@ -137,5 +159,5 @@ def leave_out_last_worker(plan: Planner, hosts: list[Machine]) -> list[Machine]:
 def in_order(plan: Planner, hosts: list[Machine]) -> tuple[list[Machine], list[Machine]]:
     """The execute hosts, and those that go one at a time afterwards. The worker's own are the very last."""
     own = [host for host in hosts if any(host.may_be(worker.machine) for worker in plan.workers)]
-    tiers = Tiers.of([host for host in hosts if host not in own])
+    tiers = HostsByRole.of([host for host in hosts if host not in own])
     return tiers.execute, tiers.access_points + tiers.central + own

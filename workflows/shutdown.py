@@ -1,6 +1,6 @@
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import workflow
-from poolkeeper.pool.machine import Tiers
+from poolkeeper.pool.machine import HostsByRole
 from poolkeeper.steps.checks import Fit
 from poolkeeper.steps.emptying import Empty
 from poolkeeper.steps.eviction import Eviction
@@ -9,7 +9,7 @@ from poolkeeper.values import Count, Share
 from poolkeeper.workflows import whole_pool
 
 
-@workflow("pool")
+@workflow("pool", changes_hosts=False)
 def shutdown(
     plan: Planner,
     *,
@@ -25,7 +25,7 @@ def shutdown(
     max_failed: How many execute hosts may fail before the run stops.
     """
     hosts = plan.all_hosts
-    tiers = Tiers.of(hosts)
+    tiers = HostsByRole.of(hosts)
     plan.written.turns_pool, plan.written.urgent = "off", True
     plan.check(hosts, Fit())
     plan.tolerate(max_failed, among=tiers.execute)

@@ -8,7 +8,7 @@ from poolkeeper.steps.matching import Matching
 from poolkeeper.values import read_text
 
 
-@workflow("pool", asks_first=False)
+@workflow("pool", asks_first=False, changes_hosts=False)
 def start(plan: Planner, *, addresses: FileText = None) -> None:
     """Turn on what a shutdown turned off. This needs no collector, and no ssh while the addresses hold.
 

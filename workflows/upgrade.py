@@ -1,11 +1,11 @@
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.workflow import workflow
 from poolkeeper.errors import Refused
-from poolkeeper.pool.machine import Tiers
+from poolkeeper.pool.machine import HostsByRole
 from poolkeeper.steps.collector import AddressesFiled, Advertised, Registered
 from poolkeeper.steps.daemons import HeldOff, On, Refreshed, Restarted
 from poolkeeper.steps.eviction import Eviction
-from poolkeeper.steps.gate import HoldsInForce, Reopened
+from poolkeeper.steps.gate import Closed, HoldsInForce, Reopened
 from poolkeeper.steps.matching import Matching
 from poolkeeper.steps.vacating import VacatedJobsChecked
 from poolkeeper.values import Count, Share
@@ -33,7 +33,7 @@ def upgrade(
     """
     if stay_off and self_restart:
         raise Refused("--self-restart turns everything on again, so it cannot go with --stay-off.")
-    hosts, tiers = plan.all_hosts, Tiers.of(plan.all_hosts)
+    hosts, tiers = plan.all_hosts, HostsByRole.of(plan.all_hosts)
     held_off, only = [] if self_restart else [HeldOff()], ["COLLECTOR"] if stay_off else None
 
     installing.check(plan, target, max_failed)
@@ -54,9 +54,13 @@ def upgrade(
         plan.written.turns_pool = "off"
         plan.each("Remove the settings", hosts, Reopened(), On(only), HoldsInForce())
     else:
-        plan.each(
-            "Turn on what was on before", hosts, Reopened(), On(brief=True), HoldsInForce(), Advertised()
-        )
+        turned_on = On(brief=True), HoldsInForce(), Advertised()
+        if plan.prove == "none":
+            plan.each("Turn on what was on before", hosts, Reopened(), *turned_on)
+        else:
+            # Queues start jobs again, and hosts stay closed until each has run a test job.
+            plan.each("Turn on what was on before", hosts, Closed(), *turned_on)
+            plan.each("Prove each host, and reopen it", hosts, Reopened(), on_failure="go on")
         plan.once("Wait for the pool to match jobs", Matching())
         plan.each(
             "Look again for the jobs that were vacated",

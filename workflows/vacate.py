@@ -8,7 +8,7 @@ from poolkeeper.steps.vacating import VacatedJobsChecked
 from poolkeeper.values import Count
 
 
-@workflow()
+@workflow(changes_hosts=False)
 def vacate(
     plan: Planner, hosts: Hosts, *, eviction: Eviction = Eviction(), vacate_at_once: Count = 1
 ) -> None:

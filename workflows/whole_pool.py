@@ -1,7 +1,7 @@
 """The parts that the whole-pool workflows share."""
 
 from poolkeeper.engine.planner import Planner
-from poolkeeper.pool.machine import Machine, Tiers
+from poolkeeper.pool.machine import HostsByRole, Machine
 from poolkeeper.steps.collector import AddressesFiled
 from poolkeeper.steps.daemons import Off, On, Saved
 from poolkeeper.steps.dependent import dependent_jobs_first
@@ -32,14 +32,14 @@ def empty(plan: Planner, hosts: list[Machine], eviction: Eviction, at_once: int)
     plan.each("Look for the jobs that were vacated", with_role(hosts, "STARTD"), VacatedJobsChecked())
 
 
-def turn_off(plan: Planner, tiers: Tiers) -> None:
+def turn_off(plan: Planner, tiers: HostsByRole) -> None:
     # All at once would leave starters waiting 40 minutes for their dead shadows.
     plan.each("Turn off the execute hosts", tiers.execute, Off())
     plan.each("Turn off the access points", tiers.access_points, Off(), StandbyStopped())
     plan.each("Turn off the central manager", tiers.central, Off(), StandbyStopped())
 
 
-def turn_on_if_cancelled(plan: Planner, tiers: Tiers) -> None:
+def turn_on_if_cancelled(plan: Planner, tiers: HostsByRole) -> None:
     plan.on_cancel("Turn the central manager on again", tiers.central, On())
     plan.on_cancel("Turn the other hosts on again", tiers.access_points + tiers.execute, On())
 

@@ -21,6 +21,8 @@ from sandbox.serving import Served
 # A command that is not here is given "all" if it takes hosts, and otherwise nothing.
 ARGUMENTS = {
     "add-host": "new[001-100]",
+    "amend": "{number} --max-out 10%",
+    "undo": "{past}",
     "offline": "all --reason benchmark",
     "online": "all --force",
     "remove-host": "{host}",
@@ -38,6 +40,7 @@ ARGUMENTS = {
     "worker": "--check",
 }
 BODIES = {
+    "amend": {"max_out": "10%"},
     "previews": {"workflow": "reboot", "arguments": {"hosts": ["all"]}},
     "runs": {"workflow": "reboot", "arguments": {"hosts": ["all"], "at": "1d"}},
 }

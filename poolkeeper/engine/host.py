@@ -174,9 +174,8 @@ class Host:
         """The run's own hold on this host."""
         request, earlier = self.run.request, self.desired.of_run(self.run.id)
         reason = f"{request.workflow} by {request.by}" + (f": {request.reason}" if request.reason else "")
-        return Hold(
-            f"run {self.run.id}", reason, earlier.since if earlier else time.time(), run=self.run.id, **terms
-        )
+        since, in_use = (earlier.since, earlier.in_use) if earlier else (time.time(), False)
+        return Hold(f"run {self.run.id}", reason, since, run=self.run.id, in_use=in_use, **terms)
 
     @property
     def where(self) -> Machine | None:

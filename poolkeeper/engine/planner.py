@@ -49,6 +49,11 @@ class Planner:
     def all_hosts(self) -> list[Machine]:
         return self.select(["all"])
 
+    @property
+    def prove(self) -> str | None:
+        """The request's --prove."""
+        return self.request.arguments.get("prove")
+
     def select(self, typed: list[str], constraint: str | None = None) -> list[Machine]:
         hosts = self.pool.select(self.inventory, typed, constraint)
         if glideins := [host.name for host in hosts if host.glidein]:

@@ -194,11 +194,11 @@ class Pool:
         except Refused as refusal:
             raise Refused(f"In the config's group {group}, {refusal}") from None
 
-    def identify(self, entries: list[addresses.Entry]) -> list[Machine]:
+    def identify(self, entries: list[addresses.AddressLine]) -> list[Machine]:
         """The hosts in an addresses file. Each master is asked for what the file leaves out."""
         known, domains = self.ledger.machines(), self.domains
 
-        def host_of(entry: addresses.Entry) -> Machine:
+        def host_of(entry: addresses.AddressLine) -> Machine:
             name, roles = entry.host, entry.daemons or []
             with suppress(Trouble):
                 name = name or self.condor.settings(entry.address, ["FULL_HOSTNAME"])["FULL_HOSTNAME"].lower()

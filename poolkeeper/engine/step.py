@@ -29,6 +29,7 @@ class Waiting(Struct):
 
     A `watched` wait is woken when the host's jobs change, so it is polled rarely: at `until` at the latest.
     A `deadlocked` one may not end while the run's hosts are closed. A run that has no other starts over.
+    With `gives_way`, other runs may work on the host meanwhile, even if this one has changed it.
     """
 
     why: str
@@ -36,6 +37,7 @@ class Waiting(Struct):
     turn: bool = False
     watched: bool = False
     deadlocked: bool = False
+    gives_way: bool = False
 
 
 class Leave(Struct):
@@ -104,6 +106,9 @@ class Step(Struct, frozen=True, tag=True, tag_field="step"):
 
     def after(self, desired: DesiredState, host: Host) -> None:
         """As `before`, once the step is done."""
+
+    def after_failure(self, desired: DesiredState, host: Host) -> None:
+        """As `before`, once the host has failed in this step."""
 
     def gave_up(self, host: Host) -> None:
         """Its patience has run out, and the host fails."""

@@ -8,7 +8,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct
@@ -53,6 +53,18 @@ class Common(Struct, frozen=True):
     override_freeze: bool = False
 
 
+class Changing(Struct, frozen=True):
+    """What a request may say if it changes hosts.
+
+    prove: Which changed hosts must run a test job before they reopen. By default each, and for reconfig one
+        of each kind.
+    undo_on_failure: If a host fails or a soak finds harm, request `undo` for this run.
+    """
+
+    prove: Literal["each", "first", "none"] | None = None
+    undo_on_failure: bool = False
+
+
 class Option(NamedTuple):
     name: str
     type: Any
@@ -79,8 +91,11 @@ def group_options(group: Struct) -> Iterator[Option]:
 
 
 class Workflow:
-    def __init__(self, function: Callable[..., None], scope: Scope, asks_first: bool) -> None:
+    def __init__(
+        self, function: Callable[..., None], scope: Scope, asks_first: bool, changes_hosts: bool
+    ) -> None:
         self.function, self.scope, self.asks_first = function, scope, asks_first
+        self.changes_hosts = changes_hosts and scope not in ("holds", "none")
         self.name = function.__name__.replace("_", "-")
         self.description = re.split(r"\n\w+: ", inspect.getdoc(function) or "")[0].strip()
         self.summary = self.description.partition("\n")[0]
@@ -99,7 +114,8 @@ class Workflow:
                 options += group_options(each.default)
             else:
                 options.append(Option(name, each.annotation, each.default, helps.get(name, ""), positional))
-        return {option.name: option for option in [*options, *group_options(Common())]}
+        changing = group_options(Changing()) if self.changes_hosts else ()
+        return {option.name: option for option in [*options, *changing, *group_options(Common())]}
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Every option's value, typed."""
@@ -132,9 +148,11 @@ class Workflow:
 WORKFLOWS: dict[str, Workflow] = {}
 
 
-def workflow(scope: Scope = "hosts", *, asks_first: bool = True) -> Callable[[Callable[..., None]], Workflow]:
+def workflow(
+    scope: Scope = "hosts", *, asks_first: bool = True, changes_hosts: bool = True
+) -> Callable[[Callable[..., None]], Workflow]:
     def register(function: Callable[..., None]) -> Workflow:
-        made = Workflow(function, scope, asks_first)
+        made = Workflow(function, scope, asks_first, changes_hosts)
         WORKFLOWS[made.name] = made
         return made
 

@@ -22,7 +22,7 @@ LINE = re.compile(
 )
 
 
-class Entry(Struct, frozen=True):
+class AddressLine(Struct, frozen=True):
     address: str
     host: str = ""
     daemons: list[str] | None = None
@@ -32,7 +32,7 @@ class Entry(Struct, frozen=True):
         return f"{self.address} {self.host} {daemons}".rstrip()
 
 
-def parse(text: str) -> list[Entry]:
+def parse(text: str) -> list[AddressLine]:
     entries = []
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if not line or line.startswith("#"):
@@ -43,13 +43,13 @@ def parse(text: str) -> list[Entry]:
         alias = re.search(r"[?&]alias=([\w.-]+)", found["address"])
         host = found["host"] or (alias[1] if alias else "")
         daemons = found["daemons"] and re.findall(r"\w+", found["daemons"].upper())
-        entries.append(Entry(found["address"], host.lower().rstrip("."), daemons))  # type: ignore[arg-type]
+        entries.append(AddressLine(found["address"], host.lower().rstrip("."), daemons))  # type: ignore[arg-type]
     if not entries:
         raise Refused("The addresses file has no address in it.")
     return entries
 
 
-def write(path: Path, entries: Iterable[Entry]) -> None:
+def write(path: Path, entries: Iterable[AddressLine]) -> None:
     """The old file stays until the new one is whole."""
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
         file.writelines(f"{entry}\n" for entry in entries)

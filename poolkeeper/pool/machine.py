@@ -46,7 +46,7 @@ class Machine(Struct, omit_defaults=True):
         return self.central or self.access_point
 
 
-class Tiers(Struct):
+class HostsByRole(Struct):
     """Hosts by their most central role, in the order in which they are turned off."""
 
     execute: list[Machine]
@@ -54,7 +54,7 @@ class Tiers(Struct):
     central: list[Machine]
 
     @classmethod
-    def of(cls, hosts: list[Machine]) -> Tiers:
+    def of(cls, hosts: list[Machine]) -> HostsByRole:
         return cls(
             [host for host in hosts if not host.vital],
             [host for host in hosts if host.access_point and not host.central],

@@ -11,8 +11,8 @@ from poolkeeper.engine.workflow import Workflow
 from poolkeeper.errors import Refused, suggestion
 from poolkeeper.requests.planning import workflow_named
 from poolkeeper.steps.eviction import Eviction
-from poolkeeper.values import Duration, Share, Time, as_typed, convert
-from poolkeeper.workflows.pace import THE_POOL, THE_REQUEST, longest_wait, require_room
+from poolkeeper.values import Duration, Share, as_typed, convert
+from poolkeeper.workflows.pace import THE_POOL, THE_REQUEST, longest_wait, require_room, set_deadline
 
 OPTIONS = {
     "max_out": ("N|P%", "How many hosts may be out. Those that are out already stay so."),
@@ -30,6 +30,8 @@ def amend(run: Run, plan: Plan, arguments: dict[str, Any]) -> str:
     if "max_out" in arguments:
         set_max_out(plan, values["max_out"])
     if "by" in arguments:
+        if values["by"] <= time.time():
+            raise Refused(f"--by {values['by']} has passed.")
         set_deadline(plan, values["by"])
     if "evict_after" in arguments:
         set_evict_after(plan, values["evict_after"])
@@ -70,15 +72,6 @@ def set_max_out(plan: Plan, max_out: Share) -> None:
             else limit
             for limit in rolling.limits
         ]
-
-
-def set_deadline(plan: Plan, by: Time) -> None:
-    if by <= time.time():
-        raise Refused(f"--by {by} has passed.")
-    hosts_afterwards = sum(rolling.alone for rolling in rolling_stages(plan))
-    for rolling in rolling_stages(plan):
-        if not rolling.alone:
-            rolling.by = by - hosts_afterwards * rolling.downtime
 
 
 def set_evict_after(plan: Plan, evict_after: Duration) -> None:

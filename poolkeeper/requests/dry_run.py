@@ -21,7 +21,7 @@ TRIES = 3
 NOT_TRIED = "The change is tried on the hosts only once an admin has approved it."
 
 
-class Findings(Struct):
+class DryRunReport(Struct):
     """`problems` would keep the run from being done on every host."""
 
     problems: list[str]
@@ -29,14 +29,14 @@ class Findings(Struct):
 
 
 @question
-def dry_run(pool: Pool, request: Request, plan: Plan, by_admin: bool) -> Findings:
+def dry_run(pool: Pool, request: Request, plan: Plan, by_admin: bool) -> DryRunReport:
     stages = [
         (stage.members, [step for step in map(load, stage.steps) if isinstance(step, Rehearsed)])
         for stage in plan.stages
         if stage.phase == "work"
     ]
     if not by_admin and any(step.tries_the_request for _, steps in stages for step in steps):
-        return Findings([], [NOT_TRIED])
+        return DryRunReport([], [NOT_TRIED])
 
     def problem_on(host: Host) -> str:
         # A plan may close a host several times, and one look is enough.
@@ -51,7 +51,7 @@ def dry_run(pool: Pool, request: Request, plan: Plan, by_admin: bool) -> Finding
     problems = {
         host.name: [problem] for host, problem in zip(hosts, pool.each(problem_on, hosts), strict=True)
     }
-    return Findings(lines(problems), lines({host.name: host.remarks for host in hosts}))
+    return DryRunReport(lines(problems), lines({host.name: host.remarks for host in hosts}))
 
 
 def rehearse(step: Rehearsed, host: Host) -> str | None:

@@ -13,7 +13,7 @@ from poolkeeper.engine.host import Host
 from poolkeeper.errors import Denied, Failure, Refused, Trouble
 from poolkeeper.pool.condor.dropins import path_of
 from poolkeeper.pool.condor.facts import short_build
-from poolkeeper.pool.ssh.settings import ConfigFiles, Disk
+from poolkeeper.pool.ssh.settings import ConfigFiles, ConfigOnDisk
 from poolkeeper.steps.checks import config_problem, misnamed_daemons
 from poolkeeper.steps.enforcing import behind
 from poolkeeper.steps.rescue import stranded_by
@@ -63,7 +63,7 @@ def examine(host: Host) -> list[Finding]:
     return findings
 
 
-def read_files(host: Host) -> tuple[Disk, list[Finding]]:
+def read_files(host: Host) -> tuple[ConfigOnDisk, list[Finding]]:
     asked = time.time()
     disk = ConfigFiles(host.shell, host.machine).read(["MASTER"], WATCHED)
     findings = []
@@ -75,7 +75,7 @@ def read_files(host: Host) -> tuple[Disk, list[Finding]]:
     return disk, [*findings, *config_findings(host, disk), *leftover_files(host)]
 
 
-def config_findings(host: Host, disk: Disk) -> Iterator[Finding]:
+def config_findings(host: Host, disk: ConfigOnDisk) -> Iterator[Finding]:
     if problem := config_problem(host):
         subject = "gate" if "gate" in problem.partition(":")[0] else "config"
         yield Finding(
@@ -149,7 +149,7 @@ def gate_findings(host: Host) -> Iterator[Finding]:
         yield Finding("problem", "leftover", "It obeys a hold that this ledger does not know.", fix)
 
 
-def silent_master(disk: Disk | None) -> Finding:
+def silent_master(disk: ConfigOnDisk | None) -> Finding:
     if disk and (cause := stranded_by(disk)):
         text = f"Its master is stranded: START_DAEMONS is false, at {cause.source}, so it has no shared port."
         return Finding("problem", "master", text, "Run: poolkeeper rescue HOSTS")

@@ -15,7 +15,7 @@ from poolkeeper.requests import amending
 from poolkeeper.requests.planning import workflow_named
 from poolkeeper.values import as_typed, read_text
 
-METAVARS_BY_TYPE = {"Duration": "DURATION", "Time": "TIME", "Share": "N|P%"}
+METAVARS_BY_TYPE = {"Duration": "DURATION", "Time": "TIME", "Share": "N|P%", "Waves": "N|P%,..."}
 METAVARS_BY_NAME = {
     "constraint": "EXPR",
     "where": "EXPR",

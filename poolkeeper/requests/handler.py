@@ -94,7 +94,7 @@ class RequestHandler:
 
     def delay(self, request: Request, plan: Plan) -> str:
         """The freeze, window or time that a run made now would wait for, if any."""
-        now, scope = time.time(), workflow_named(request.workflow).scope
+        now, scope = time.time(), plan.scope or workflow_named(request.workflow).scope
         run = Run(0, self.ledger.pool, request, "", scope, "queued", now)
         return timing.permit(self.config_file.current(), run, plan, now).why
 
@@ -109,7 +109,7 @@ class RequestHandler:
         waits, words = self.needs_approval(request, plan, caller), title(request)
 
         def make(number: int) -> Run:
-            run = Run(number, self.ledger.pool, request, words, workflow.scope, "queued", now)
+            run = Run(number, self.ledger.pool, request, words, plan.scope or workflow.scope, "queued", now)
             if waits:
                 run.state, run.expires = "awaiting-approval", now + config.timeouts.approval
                 run.needs_second_person = True

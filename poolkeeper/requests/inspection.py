@@ -14,7 +14,7 @@ from poolkeeper.pool.condor.facts import PLUMBING, Daemon, short_build
 from poolkeeper.pool.machine import Machine
 from poolkeeper.pool.selection import folded
 from poolkeeper.pool.ssh.knobs import same
-from poolkeeper.pool.ssh.settings import ConfigFiles, Disk, checked_names, exactly
+from poolkeeper.pool.ssh.settings import ConfigFiles, ConfigOnDisk, checked_names, exactly
 from poolkeeper.requests.questions import question
 from poolkeeper.requests.status import HoldView, status
 from poolkeeper.steps.settings import daemon_list, main_daemon
@@ -88,7 +88,7 @@ class Inspection(Struct, kw_only=True):
         return [row for row in [*rows, *(("problem", text) for text in self.problems)] if row[1]]
 
 
-class Share(Struct):
+class HostsWithValue(Struct):
     """The hosts on which `name`, the version or a setting, has `value`. None: they did not answer."""
 
     name: str
@@ -96,8 +96,8 @@ class Share(Struct):
     hosts: list[str]
 
 
-class Spread(Struct):
-    shares: list[Share]
+class ValuesByHost(Struct):
+    shares: list[HostsWithValue]
 
     def rows(self) -> list[tuple[str, ...]]:
         rows = (
@@ -161,7 +161,7 @@ def inspect(pool: Pool, host: str, settings: list[str]) -> Inspection:
 
 
 def describe(
-    found: Inspection, disk: Disk | None, live: dict[str, str], running: set[str], asked: list[str]
+    found: Inspection, disk: ConfigOnDisk | None, live: dict[str, str], running: set[str], asked: list[str]
 ) -> None:
     """The files have the last word where they can be read, and otherwise the daemons."""
     on_disk = None
@@ -190,7 +190,7 @@ def live_values(host: Host, names: list[str]) -> dict[str, str]:
 
 
 @question
-def spread(pool: Pool, hosts: list[str], settings: list[str], constraint: str | None = None) -> Spread:
+def spread(pool: Pool, hosts: list[str], settings: list[str], constraint: str | None = None) -> ValuesByHost:
     """Versions as the collector last listed them, and settings as the daemons run with them."""
     names = setting_names(settings)
     machines = pool.select(pool.inventory(), hosts or ["all"], constraint)
@@ -206,4 +206,4 @@ def spread(pool: Pool, hosts: list[str], settings: list[str], constraint: str | 
         for name in ["version", *names]:
             alike[name, values.get(name)].append(machine.name)
     order = sorted(alike, key=lambda share: (share[0] != "version", share[0], -len(alike[share])))
-    return Spread([Share(name, value, alike[name, value]) for name, value in order])
+    return ValuesByHost([HostsWithValue(name, value, alike[name, value]) for name, value in order])

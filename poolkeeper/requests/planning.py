@@ -17,6 +17,9 @@ from poolkeeper.requests.questions import question
 from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.gate import Closed, Reopened
 from poolkeeper.steps.hooks import Expired
+from poolkeeper.steps.proof import TestJobWithdrawn
+from poolkeeper.workflows.proving import add_proof
+from poolkeeper.workflows.undo import require_undoable
 
 MANY_HOSTS = re.compile(r"@|all(?![\w.\[-])", re.IGNORECASE)
 
@@ -41,10 +44,14 @@ def write_plan(pool: Pool, request: Request, confirmed_hosts: frozenset[str] | N
         workflow.write(planner)
         require_known_hosts(planner)
         protect_queues(planner)
+        if workflow.changes_hosts:
+            add_proof(planner)
+            require_undoable(planner)
     plan = planner.written
+    plan.scope = planner.scope
     hosts = list(dict.fromkeys(host for stage in plan.stages for host in stage.hosts if host != POOL))
-    if workflow.scope not in ("holds", "none"):
-        planner.add("Release the run's holds", hosts, [Reopened()], phase="undo")
+    if plan.scope not in ("holds", "none"):
+        planner.add("Release the run's holds", hosts, [TestJobWithdrawn(), Reopened()], phase="undo")
     add_hooks(planner, hosts)
     plan.made = time.time()
     return plan

@@ -147,7 +147,9 @@ def lane_lines(lanes: Iterable[LaneView]) -> list[tuple[str, str, str]]:
 def state_and_cause(lane: LaneView) -> tuple[str, str]:
     if lane.why:
         return (
-            ("waiting", f"for {lane.why}") if lane.state in ("waiting", "pending") else (lane.state, lane.why)
+            ("waiting", f"for {lane.why}")
+            if lane.state in ("waiting", "pending", "active")
+            else (lane.state, lane.why)
         )
     if lane.state in ("active", "done"):
         return lane.state, lane.step

@@ -17,12 +17,14 @@ NEXT_MAJOR = {10: 23}  # HTCondor went from 10 to 23, and by years from there.
 class NewBuild(Step, frozen=True):
     """A new build is installed, and its daemons start on the host's config.
 
-    A host on one of the builds `ahead` had been upgraded before the run, so it need not change.
+    A host on one of the builds `ahead` had been upgraded before the run, so it need not change. Nor need
+    one on a build that was not among those `planned` for, since another run has upgraded it meanwhile.
     """
 
     to: str | None = None
     skip_major: bool = False
     ahead: list[str] = []
+    planned: list[str] = []
 
     def check(self, host: Host) -> Verdict:
         installed, before = host.survey().build, host.found.build
@@ -31,7 +33,8 @@ class NewBuild(Step, frozen=True):
         if self.to and not is_version(installed, self.to):
             raise failed(host, "install", f"it ended on {short_build(installed)}, not on {self.to}")
         if installed == before:
-            if not self.to and installed not in self.ahead:
+            is_ahead = installed in self.ahead or (self.planned and installed not in self.planned)
+            if not (self.to or is_ahead):
                 raise failed(
                     host, "install", f"the install command changed nothing: still {short_build(before)}"
                 )

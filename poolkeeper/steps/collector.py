@@ -163,7 +163,7 @@ class AddressesFiled(Step, frozen=True):
         path = host.pool.addresses_file
         on = {name: lane.notes.found.on for name, lane in host.peers().items() if lane.notes.found}
         entries = (
-            addresses.Entry(machine.address, name, on.get(name))
+            addresses.AddressLine(machine.address, name, on.get(name))
             for name, machine in sorted(host.pool.ledger.machines().items())
             if machine.address and not machine.removed
         )

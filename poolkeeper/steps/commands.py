@@ -87,14 +87,18 @@ class Ran(Once, frozen=True):
         return "empty" if self.when_empty else "nothing"
 
     def prepare(self, host: Host) -> None:
-        if self.command == "install" and host.by_ssh and host.notes.access_rules is None:
+        if self.command in ("install", "rollback") and host.by_ssh and host.notes.access_rules is None:
             note_access(host)
+            host.notes.old_build = host.survey().build
             host.save_notes()
         if self.when_empty:
             ready_to_restart(host)  # A package may restart the service.
 
     def apply(self, host: Host) -> None:
-        self.start(host, host.command(self.command) or self.otherwise)
+        self.start(host, self.text(host))
+
+    def text(self, host: Host) -> str | None:
+        return host.command(self.command) or self.otherwise
 
 
 class Rebooted(Once, frozen=True):

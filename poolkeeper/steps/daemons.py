@@ -7,7 +7,7 @@ from poolkeeper.engine.host import Host
 from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.step import Done, Need, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Fault, Trouble
-from poolkeeper.pool.condor.dropins import Swap
+from poolkeeper.pool.condor.dropins import DaemonsHeldOff
 from poolkeeper.pool.condor.facts import Command, short_build
 from poolkeeper.steps.collector import ADVERTISED
 from poolkeeper.steps.gate import ready_to_restart
@@ -61,7 +61,7 @@ class HeldOff(Step, frozen=True):
     """The daemons stay off if the master restarts."""
 
     def before(self, desired: DesiredState, host: Host) -> None:
-        desired.swap = Swap(host.run.id, host.machine.shared_port)
+        desired.swap = DaemonsHeldOff(host.run.id, host.machine.shared_port)
         host.notes.held_off = True
 
     def check(self, host: Host) -> Verdict:

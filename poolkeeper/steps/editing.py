@@ -5,7 +5,7 @@ from poolkeeper.engine.step import Step
 from poolkeeper.errors import Failure
 from poolkeeper.pool.condor.edits import Edit
 from poolkeeper.pool.condor.facts import Daemon
-from poolkeeper.pool.ssh.settings import ConfigFiles, Disk, exactly
+from poolkeeper.pool.ssh.settings import ConfigFiles, ConfigOnDisk, exactly
 from poolkeeper.steps.settings import KINDS, copy_key, lost_daemons, own_file
 from poolkeeper.steps.soundness import require_sound_config
 
@@ -19,6 +19,7 @@ class Editing(Step, frozen=True):
     edit: Edit
     into: str | None = None
     may_evict: bool = False
+    undoes: str = ""  # With the name of the copies that a run kept, this takes its edit back.
 
     def path(self, host: Host) -> str:
         return self.into or own_file(host, "settings")
@@ -32,9 +33,20 @@ class Editing(Step, frozen=True):
     def new_text(self, host: Host) -> str | None:
         """None if the file stays as it is."""
         old = files(host).text(self.path(host))
+        if self.undoes:
+            return self.text_before(host, old)
         return new if self.edit and (new := self.edited(host, self.edit, old)) != old else None
 
-    def vet(self, host: Host, running: dict[str, Daemon], trial: str | None = None) -> Disk:
+    def text_before(self, host: Host, present: str) -> str | None:
+        """A host has no copy if the edit changed nothing there, as in a file that another host shares."""
+        before = files(host).kept(f"{host.pool.ledger.site}-{self.undoes}-settings")
+        if before is None or before == present:
+            return None
+        if present != self.edited(host, self.edit, before):
+            raise Failure(f"{self.path(host)} has been changed since, and an undo would lose that")
+        return before
+
+    def vet(self, host: Host, running: dict[str, Daemon], trial: str | None = None) -> ConfigOnDisk:
         path, kinds = self.path(host), [kind for kind in KINDS if kind in {*running, "MASTER"}]
         as_if = {} if trial is None else {path: trial}
         disk = files(host).read(kinds, as_if=as_if)
@@ -43,12 +55,14 @@ class Editing(Step, frozen=True):
                 raise Failure("; ".join(problems))
             host.forget_disk()
             require_sound_config(host, "reconfig", as_if=as_if, may_evict=self.may_evict)
+            if self.undoes:
+                return disk
             if (self.edit.values or self.edit.text) and path not in disk.sources:
                 raise Failure(f"HTCondor does not read {path}. Check dropin_dir")
             self.report_overrides(host, disk)
         return disk
 
-    def report_overrides(self, host: Host, disk: Disk) -> None:
+    def report_overrides(self, host: Host, disk: ConfigOnDisk) -> None:
         unset, assigned = ({name.upper() for name in names} for names in (self.edit.unset, self.edit.values))
         for name in self.edit.names:
             seen = [settings[name] for settings in disk.by_daemon.values() if name in settings]
@@ -63,7 +77,7 @@ class Editing(Step, frozen=True):
             else:
                 host.remark(f"{name} is overridden at {others[0].source}.")
 
-    def is_built_on(self, host: Host, name: str, disk: Disk) -> bool:
+    def is_built_on(self, host: Host, name: str, disk: ConfigOnDisk) -> bool:
         """If later files only add to the setting, a tracer in its place shows through."""
         path = self.path(host)
         traced = self.edited(host, Edit({name: TRACER}), files(host).text(path))

@@ -98,6 +98,7 @@ class Held(AskedByPerson, Rehearsed, frozen=True):
             return  # Taking it at every try would undo a release made meanwhile.
         request, host.notes.hold_changed = host.run.request, True
         since = next((hold.since for hold in desired.holds if hold.owner == request.by), time.time())
+        host.notes.old_holds = [hold for hold in desired.holds if hold.owner == request.by]
         desired.hold(Hold(request.by, request.reason, since, self.until, preemptable=self.preemptable))
 
     def check(self, host: Host) -> Verdict:
@@ -129,7 +130,9 @@ class Released(AskedByPerson, frozen=True):
         if not host.lane.since:
             host.notes.hold_changed = True
             kept = desired.others(host.run.request.by)
-            desired.holds = [hold for hold in kept if not self.force or is_being_changed(host, hold)]
+            kept = [hold for hold in kept if not self.force or is_being_changed(host, hold)]
+            host.notes.old_holds = [hold for hold in desired.holds if hold not in kept]
+            desired.holds = kept
         if not desired.holds:
             desired.kept_off = []
 

@@ -7,7 +7,7 @@ from typing import Literal
 from poolkeeper.engine.host import Host
 from poolkeeper.errors import Failure, Fault
 from poolkeeper.pool.condor.dropins import Gate
-from poolkeeper.pool.condor.facts import Effect
+from poolkeeper.pool.condor.facts import PolicyEffect
 from poolkeeper.pool.ssh.knobs import EVICTION, JUDGED, LISTENING, POLICY, Knob, same
 from poolkeeper.steps.settings import kind_of
 from poolkeeper.values import counted, some
@@ -88,8 +88,8 @@ class Reading:
                 "Take the host offline before you make that change, and then restart it"
             )
 
-    def effect(self) -> Effect:
-        condor, effect = self.host.condor, Effect()
+    def effect(self) -> PolicyEffect:
+        condor, effect = self.host.condor, PolicyEffect()
         if self.kind == "STARTD":
             knobs = {name: knob.value for name, knob in self.survey.knobs.items()}
             effect = condor.query("policy.on_slots", self.address, condor.collectors, knobs)

@@ -12,6 +12,7 @@ from poolkeeper.errors import Failure, Fault, Trouble
 from poolkeeper.pool.condor.edits import HEADER_LINES
 from poolkeeper.steps import effects, rereading
 from poolkeeper.steps.editing import SILENCE, Editing, files
+from poolkeeper.steps.proof import Proved
 from poolkeeper.steps.rehearsal import Rehearsed
 from poolkeeper.steps.settings import copy_key, name_copies, own_file
 from poolkeeper.values import some
@@ -134,3 +135,29 @@ def without_path(complaint: str, path: str) -> str:
     return re.sub(
         place, lambda at: f"line {int(at[1] or at[2]) - HEADER_LINES} of its own settings", complaint
     )
+
+
+class ConfigProved(Proved, frozen=True, kw_only=True):
+    """A test job has run under the new config.
+
+    If it fails, the old file is put back.
+    """
+
+    change: PutBack
+    enough: ClassVar[tuple[str, ...]] = ("proved", "unproved")
+
+    def check(self, host: Host) -> Verdict:
+        try:
+            return super().check(host)
+        except Failure as failure:
+            try:
+                outcome = ". The old file is back" if self.change.put_back(host) else ""
+            except Trouble as trouble:
+                outcome = f". The change to {self.change.path(host)} may still be in force: {trouble}"
+            raise Failure(f"{failure}{outcome}") from None
+
+    def found_no_slot(self, host: Host) -> None:
+        host.notes.question = f"the change is unproved, since no slot came free on {host.name}"
+
+    def has_unchanged_hosts(self) -> bool:
+        return self.change.into is None  # Every job's starter reads a shared file afresh.

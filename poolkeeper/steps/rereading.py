@@ -11,14 +11,14 @@ from poolkeeper.errors import Failure, Fault
 from poolkeeper.pool.condor.edits import Edit
 from poolkeeper.pool.condor.facts import Command, Daemon
 from poolkeeper.pool.ssh.knobs import ACCESS
-from poolkeeper.pool.ssh.settings import ConfigFiles, Disk
+from poolkeeper.pool.ssh.settings import ConfigFiles, ConfigOnDisk
 from poolkeeper.steps.settings import copy_key, listed_daemons, needs_restart
 from poolkeeper.values import some
 
 FOLLOWS_IN = 4  # How long daemons may take to follow their master.
 
 
-def tell(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) -> None:
+def tell(host: Host, disk: ConfigOnDisk, running: dict[str, Daemon], edited: list[str]) -> None:
     """`edited` are the names of the settings that the request speaks of."""
     if not (risk := risk_of_restart(host, disk, running)):
         pid = host.condor.settings(host.machine.address, ["PID"])["PID"]
@@ -35,7 +35,7 @@ def tell(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) 
     host.notes.sending_reconfig = False
 
 
-def note_differences(host: Host, disk: Disk, running: dict[str, Daemon], edited: list[str]) -> None:
+def note_differences(host: Host, disk: ConfigOnDisk, running: dict[str, Daemon], edited: list[str]) -> None:
     """Digests, so that no value reaches the ledger."""
     differences, restart, access = {}, set(), {}
     disk = ConfigFiles(host.shell, host.machine).read(disk.by_daemon, with_terms=True)
@@ -116,7 +116,7 @@ def master_times(host: Host) -> MasterTimes:
     return MasterTimes()
 
 
-def risk_of_restart(host: Host, disk: Disk, running: dict[str, Daemon]) -> str:
+def risk_of_restart(host: Host, disk: ConfigOnDisk, running: dict[str, Daemon]) -> str:
     """A master compares its binary's modification time, so the same build installed again counts as new."""
     binary = master_times(host).binary
     if disk.build != host.running_build() or binary not in (0, disk.binary_time):

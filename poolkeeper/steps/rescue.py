@@ -8,7 +8,7 @@ from poolkeeper.errors import Failure, Fault
 from poolkeeper.pool.condor.edits import Edit
 from poolkeeper.pool.condor.facts import Command
 from poolkeeper.pool.ssh.knobs import Knob
-from poolkeeper.pool.ssh.settings import ConfigFiles, Disk
+from poolkeeper.pool.ssh.settings import ConfigFiles, ConfigOnDisk
 from poolkeeper.steps.rehearsal import Rehearsed
 from poolkeeper.steps.settings import copy_key, is_false, name_copies, own_file
 from poolkeeper.steps.soundness import require_sound_config
@@ -16,12 +16,12 @@ from poolkeeper.steps.soundness import require_sound_config
 OWN_PORT = "MASTER.USE_SHARED_PORT"
 
 
-def stranded_by(disk: Disk) -> Knob | None:
+def stranded_by(disk: ConfigOnDisk) -> Knob | None:
     setting = disk.by_daemon.get("MASTER", {}).get("START_DAEMONS")
     return setting if is_false(setting) and disk.processes == ["master"] else None
 
 
-def master_view(host: Host) -> Disk:
+def master_view(host: Host) -> ConfigOnDisk:
     return ConfigFiles(host.shell, host.machine).read(["MASTER"], "^START_DAEMONS$")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from poolkeeper.engine.host import Host
 from poolkeeper.pool.condor.facts import Daemon
 from poolkeeper.pool.ssh.knobs import Knob
-from poolkeeper.pool.ssh.settings import Disk
+from poolkeeper.pool.ssh.settings import ConfigOnDisk
 
 KINDS = ("STARTD", "SCHEDD", "NEGOTIATOR", "COLLECTOR", "MASTER")
 # HTCondor's own table marks only a few of those that its manual lists.
@@ -38,7 +38,7 @@ def needs_restart(setting: Knob) -> bool:
     return setting.needs_restart or bool(READ_AT_START.fullmatch(setting.name.upper()))
 
 
-def listed_daemons(disk: Disk) -> set[str]:
+def listed_daemons(disk: ConfigOnDisk) -> set[str]:
     return {"MASTER", *daemon_list(disk.by_daemon["MASTER"]["DAEMON_LIST"].value)}
 
 
@@ -57,7 +57,7 @@ def copy_key(host: Host, kind: str) -> str:
     return f"{host.pool.ledger.site}-{host.notes.copies or host.run.id}-{kind}"
 
 
-def lost_daemons(host: Host, disk: Disk, running: dict[str, Daemon]) -> Iterator[str]:
+def lost_daemons(host: Host, disk: ConfigOnDisk, running: dict[str, Daemon]) -> Iterator[str]:
     settings = disk.by_daemon["MASTER"]
     cause = settings.get("MASTER.DAEMON_LIST") or settings["DAEMON_LIST"]
     listed = listed_daemons(disk)

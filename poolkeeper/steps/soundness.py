@@ -15,13 +15,13 @@ from poolkeeper.pool.condor.dropins import Dropins, StandingTerm, is_gated, path
 from poolkeeper.pool.ssh.knobs import ACCESS, Knob
 from poolkeeper.pool.ssh.shell import Survey
 from poolkeeper.pool.ssh.trial import DAEMONS, Trial
-from poolkeeper.pool.ssh.trials import Trials, likeness
+from poolkeeper.pool.ssh.trials import TrialCache, likeness
 from poolkeeper.steps.reading import UNSET, Occasion, Reading, not_asked_for, places, readers
 from poolkeeper.steps.settings import daemon_list
 
 UNTRIED = "No trial start can run there, as in many containers, so its config was only parsed."
 
-trials = Trials()
+trials = TrialCache()
 
 
 def require_sound_config(

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from poolkeeper.errors import Failure, Unreachable
+from poolkeeper.errors import Refused, Unreachable
 from sandbox.simulated.host import SimulatedHost
 from sandbox.simulated.pool import SimulatedPool
 
@@ -22,7 +22,7 @@ class Call:
             name = name.rpartition(".")[2]
             self.pool.calls[name] = self.pool.calls.get(name, 0) + 1
             if not hasattr(self, name):
-                raise Failure(f"the simulated pool does not model {name}")
+                raise Refused(f"the simulated pool does not model {name}")
             try:
                 return getattr(self, name)(*arguments)
             finally:

@@ -1,7 +1,7 @@
 """poolkeeper's two ways to reach a pool, pointed at a simulated one."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from poolkeeper.config import ConfigFile
@@ -10,7 +10,9 @@ from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.pool.condor.children import MOST_AT_ONCE
 from poolkeeper.pool.condor.client import Condor
 from poolkeeper.pool.condor.dropins import Dropins
+from poolkeeper.pool.condor.proof import Draft, Result, TestJob
 from poolkeeper.pool.machine import Machine
+from poolkeeper.pool.ssh.proof import TestQueue
 from poolkeeper.pool.ssh.shell import Outcome, Shell, Survey
 from poolkeeper.pool.ssh.trial import Trial
 from sandbox.simulated.pool import DOMAIN
@@ -85,5 +87,30 @@ class SimulatedShell(Shell):
     def dag_scripts(self, machine: Machine) -> int:
         return int(self._ask("dag_scripts", machine.name))
 
+    def test_queue(self, access_point: Machine, job: TestJob) -> TestQueue:
+        return SimulatedTestQueue(self, access_point, job)
+
     def script(self, machine: Machine | None, body: str) -> str:
         return self._ask("script", machine.name, body) if machine else super().script(None, body)
+
+
+class SimulatedTestQueue(TestQueue):
+    def __init__(self, shell: SimulatedShell, access_point: Machine, job: TestJob) -> None:
+        super().__init__(shell, access_point, job)
+        self._ask: Ask = lambda name, *arguments: shell._ask(name, access_point.name, *arguments)
+
+    def draft(self) -> Draft:
+        draft: Draft = self._ask("draft")
+        return draft
+
+    def submit(self, hosts: Mapping[str, str]) -> str:
+        return str(self._ask("submit", dict(hosts), self.job.admitted))
+
+    def results(self, names: Iterable[str]) -> dict[str, Result]:
+        return dict(self._ask("results", list(names)))
+
+    def was_matched(self, name: str) -> bool:
+        return False
+
+    def withdraw(self, names: list[str]) -> None:
+        self._ask("withdraw", names)

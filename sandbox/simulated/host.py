@@ -40,6 +40,8 @@ class SimulatedHost:
     frozen: As cut, but each call waits for its deadline.
     ssh_works, ignores_commands, denies: Faults of one route alone.
     config_error: On its disk. The next reconfig kills its daemons.
+    breaks_jobs: The error with which every job fails here.
+    offered: The build that `install` gives it.
     failing: The commands that exit 1 here.
     seconds: How long each command takes. "boot" is how long a reboot lasts, "advertise" a master's delay.
     files: What `touch`, `rm` and `test -e` work on.
@@ -51,11 +53,13 @@ class SimulatedHost:
         self.ssh_works = True
         self.config_error = ""
         self.failing: set[str] = set()
+        self.breaks_jobs = ""
         self.attributes: dict[str, str] = {}
         self.seconds: dict[str, float] = {}
         self.files: set[str] = set()
         self.cpus = 4
         self.installed = self.build = OLD_BUILD
+        self.offered = NEW_BUILD
         self.dropins: dict[str, Dropins] = {}
         self.markers: dict[str, tuple[str, Outcome]] = {}
         self.jobs: dict[str, Job] = {}
@@ -258,7 +262,11 @@ class SimulatedHost:
             case ["rm", name]:
                 self.files.discard(name)
             case ["install"]:
-                self.installed = NEW_BUILD
+                self.installed = self.offered
+            case ["rollback"]:
+                self.installed, self.breaks_jobs = OLD_BUILD, ""
+            case ["install", "--broken"]:
+                self.installed, self.breaks_jobs = NEW_BUILD, "the wrapper is broken"
             case ["install", "--restart"]:
                 self.installed = NEW_BUILD
                 self.start_master(new_process=True)

@@ -1,11 +1,14 @@
 """What the simulated pool answers about running jobs."""
 
+import time
 from typing import Any
 
 from msgspec.structs import replace
 
 from poolkeeper.errors import Fault
-from poolkeeper.pool.condor.job import Job
+from poolkeeper.pool.condor.dropins import Pass
+from poolkeeper.pool.condor.job import Job, JobStart
+from poolkeeper.pool.condor.proof import Draft, HostRefusal, Result
 from sandbox.simulated.calls import Call
 from sandbox.simulated.host import SimulatedHost
 
@@ -54,3 +57,54 @@ class JobAnswers(Call):
     def dag_scripts(self, name: str) -> int:
         self._login(name)
         return 0
+
+    def attempts(self, schedd: str, since: float) -> list[JobStart]:
+        self._daemon_at(schedd)
+        return [replace(each, started=each.started or time.time()) for each in self.pool.attempts]
+
+    def refusals(
+        self, collectors: list[str], machines: list[str], *_: object
+    ) -> dict[str, HostRefusal | None]:
+        return {host.name: None for host in self._listed(machines) if "STARTD" in host.running}
+
+    def unmet_submit_requirement(self, *_: object) -> str:
+        return ""
+
+    def draft(self, name: str) -> Draft:
+        self._login(name)
+        return Draft("Cmd = 1", refusal=self.pool.refuses_test_jobs)
+
+    def submit(self, name: str, hosts: dict[str, str], admitted: Pass) -> str:
+        self._login(name).note("submitted", " ".join(hosts.values()))
+        if not self.pool.refuses_test_jobs:
+            self.pool.test_jobs |= {job: (host, admitted) for job, host in hosts.items()}
+        return self.pool.refuses_test_jobs
+
+    def results(self, name: str, jobs: list[str]) -> dict[str, Result]:
+        """A test job runs in no time, as soon as every gate lets it."""
+        self._login(name)
+        return {
+            job: self._run_test_job(*self.pool.test_jobs[job]) for job in jobs if job in self.pool.test_jobs
+        }
+
+    def _run_test_job(self, name: str, admitted: Pass) -> Result:
+        host, queue = self.pool.hosts[name], self.pool.access_point
+        is_stopped = "SCHEDD" not in queue.running or any(
+            g.stops_queue for g in queue.gates["SCHEDD"].values()
+        )
+        is_let_in = "STARTD" in host.running and all(
+            admitted in g.passes for g in host.gates["STARTD"].values()
+        )
+        if is_stopped or not is_let_in or not self.pool.collector_is_on:
+            return Result("queued")
+        host.note("tested")
+        return (
+            Result("failed", f"exited with status 1: {host.breaks_jobs}")
+            if host.breaks_jobs
+            else Result("passed")
+        )
+
+    def withdraw(self, name: str, jobs: list[str]) -> None:
+        self._login(name)
+        for job in jobs:
+            self.pool.test_jobs.pop(job, None)

@@ -10,7 +10,9 @@ from contextlib import suppress
 from itertools import count
 from typing import NamedTuple
 
+from poolkeeper.pool.condor.dropins import Pass
 from poolkeeper.pool.condor.facts import Ad
+from poolkeeper.pool.condor.job import JobStart
 from sandbox.simulated.host import SimulatedHost
 
 DOMAIN = "sim.test"
@@ -39,6 +41,9 @@ class SimulatedPool:
         self.before_call: Callable[[int, tuple[object, ...]], None] = lambda process, call: None
         self.on_call: Callable[[int, tuple[object, ...]], None] | None = None
         self.collector_answers = True
+        self.attempts: list[JobStart] = []  # What the history says of users' jobs.
+        self.test_jobs: dict[str, tuple[str, Pass]] = {}  # Each one's host, by its name.
+        self.refuses_test_jobs = ""
         self.latency = 0.0  # Seconds that each of a worker's calls takes.
         self.calls: dict[str, int] = {}
         self.denied: set[str] = set()  # Identities that lack ADMINISTRATOR.

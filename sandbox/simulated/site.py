@@ -34,7 +34,7 @@ ADMIN = Caller("root", "admin", "cli")
 PATIENCE = 90
 DEFAULTS = {
     "commands": {"install": "install", "reboot": "reboot", "health": "health"},
-    "timeouts": {"unreachable": "2s", "health": "1s"},
+    "timeouts": {"unreachable": "2s", "health": "1s", "proof": "20s"},
 }
 
 

@@ -102,7 +102,9 @@ class DamagedPool:
         )
 
     def _daemon_pids(self, host: str) -> str:
-        return self.lab.on(host, "pgrep -x 'condor_(master|startd|shared_p)'", check=False)
+        """The oldest of each, since a daemon forks for a moment to answer a query or start a job."""
+        each = "for name in master startd shared_p; do pgrep -o -x condor_$name; done"
+        return self.lab.on(host, each, check=False)
 
     def _harm(self) -> list[str]:
         faults = [fault for job in self._jobs for fault in harm_to(job, previews="", ended=False)]

@@ -12,7 +12,7 @@ import pytest
 from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Fault, Unreachable
 from poolkeeper.pool.condor.client import Condor
-from poolkeeper.pool.condor.dropins import Dropins, Gate, StandingTerm, Swap
+from poolkeeper.pool.condor.dropins import DaemonsHeldOff, Dropins, Gate, StandingTerm
 from poolkeeper.pool.condor.facts import Command
 from poolkeeper.pool.machine import Machine
 from poolkeeper.pool.ssh.shell import Shell
@@ -100,7 +100,7 @@ class Contract:
     def a_master_that_is_off_keeps_its_build_until_it_is_restarted(self):
         self.condor.send(self.master, Command.DAEMONS_OFF)
         eventually("the daemons to stop", lambda: not self.running())
-        self.shell.put(self.host, SITE, Dropins(11, Gate("contract"), Swap(1, self.shared_port)))
+        self.shell.put(self.host, SITE, Dropins(11, Gate("contract"), DaemonsHeldOff(1, self.shared_port)))
         eventually("the install", lambda: self.shell.once(self.host, "install", self.install, 5).status == 0)
         installed = self.shell.survey(self.host).build
         assert self.condor.build(self.master) == self.ad.build != installed

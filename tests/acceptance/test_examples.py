@@ -19,11 +19,11 @@ def test_the_examples_that_need_a_real_pool(new_lab, keeper, monkeypatch):
     lab = new_lab(workers=2, extra={"wn041": Host("spare"), "wn042": Host("spare")})
     k = keeper(lab, CONFIG, {"provision": "true"})
     pages = {
+        "jobs": queues,  # First, since its page names a job by its number.
+        "offline": offline,
         "reconfig": reconfig,
         "README": readme,
         "inspecting": inspecting,
-        "jobs": queues,
-        "offline": offline,
         "upgrading": upgrading,
         "hosts": hosts,
     }

@@ -68,6 +68,20 @@ def test_readme(open_page):
     assert [host for host in pool.hosts.values() if host.closed] == [pool["wn017"]]
 
 
+def test_proof(open_page):
+    site, run = open_page("proof")
+    run("prove")
+    run("reboot")
+    assert len(site.pool.hosts_that("tested")) == 4
+
+    site.pool["wn001"].breaks_jobs = "no scratch"
+    run("rolling-upgrade")
+    assert site.settled(3).state == "failed" and site.pool.hosts_that("ran", "install") == ["wn001"]
+    site.configure('commands.rollback = "rollback"')
+    run("undo")
+    assert site.pool["wn001"].as_found
+
+
 def test_offline(open_page):
     site, run = open_page("offline")
     host = site.pool.add_host("wn017", ["STARTD"])
@@ -187,5 +201,6 @@ def test_writing_a_workflow(open_page):
     (site.folder / "workflows/wipe_scratch.py").write_text(example)
     site.start_worker()
     run("wipe-scratch")
-    assert [each.what for each in site.pool.log[-3:]] == ["closed", "ran", "opened"]
+    story = [each.what for each in site.pool.log if each.host == site.pool["wn001"].name]
+    assert story[-4:] == ["closed", "ran", "tested", "opened"]
     assert site.pool.hosts_that("ran", "find /scratch -mindepth 1 -delete") == ["wn001"]

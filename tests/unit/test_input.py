@@ -143,7 +143,7 @@ def test_an_addresses_file_reads_the_same_however_it_was_saved(tmp_path, layout,
 
 def test_the_addresses_file_keeps_hosts_and_daemons(tmp_path):
     entries = [
-        addresses.Entry(address, f"wn{n}.a.org", daemons)
+        addresses.AddressLine(address, f"wn{n}.a.org", daemons)
         for n, (address, daemons) in enumerate(zip(MASTERS, [["SCHEDD", "STARTD"], [], None], strict=True))
     ]
     addresses.write(tmp_path / "file", entries)
@@ -155,7 +155,7 @@ def test_the_addresses_file_keeps_hosts_and_daemons(tmp_path):
 )
 def test_the_parts_of_an_address_line_may_be_parted_by_commas_or_spaces(rest):
     assert addresses.parse(MASTERS[0] + rest) == [
-        addresses.Entry(MASTERS[0], "wn1.a.org", ["STARTD", "SCHEDD"])
+        addresses.AddressLine(MASTERS[0], "wn1.a.org", ["STARTD", "SCHEDD"])
     ]
 
 

@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 
 from poolkeeper.engine.model.plan import Limit, Rolling
 from poolkeeper.engine.schedule.limits import (
-    Closing,
-    Outlook,
+    DrainDeadlines,
+    DrainEstimate,
     due_times,
     outlooks,
     to_close,
@@ -31,7 +31,7 @@ def test_an_outlook_counts_unlimited_jobs_and_the_last_limit_but_not_preemptable
         Job("3", "ana", 100, "a"),
         Job("4", "ana", 100, "b", preemptable=True),
     ]
-    assert outlooks(jobs) == {"a": Outlook(1, 150)}
+    assert outlooks(jobs) == {"a": DrainEstimate(1, 150)}
 
 
 def test_a_full_group_does_not_hold_up_the_hosts_behind_it():
@@ -65,20 +65,26 @@ def test_only_hosts_of_one_rack_are_out_together():
 
 
 def test_idle_hosts_go_first_then_the_soonest_empty_then_those_with_no_limit():
-    outlook = {"a": Outlook(1, 0), "b": Outlook(0, 900), "c": Outlook(0, 300)}
+    outlook = {"a": DrainEstimate(1, 0), "b": DrainEstimate(0, 900), "c": DrainEstimate(0, 300)}
     closings = to_close(0, list("abcd"), outlook, set(), rolling(3))
-    assert list(closings.items()) == [("d", Closing(0)), ("c", Closing(300)), ("b", Closing(900))]
+    assert list(closings.items()) == [
+        ("d", DrainDeadlines(0)),
+        ("c", DrainDeadlines(300)),
+        ("b", DrainDeadlines(900)),
+    ]
 
 
 def test_no_job_is_let_on_that_would_then_be_evicted():
-    assert to_close(100, ["a"], {"a": Outlook(0, 900)}, set(), rolling(1, longest_wait=60)) == {
-        "a": Closing(160)
+    assert to_close(100, ["a"], {"a": DrainEstimate(0, 900)}, set(), rolling(1, longest_wait=60)) == {
+        "a": DrainDeadlines(160)
     }
 
 
 def test_a_host_that_will_overrun_its_due_time_takes_jobs_until_it_is_empty_anyway():
-    closings = to_close(0, ["a", "b"], {"b": Outlook(0, 5000)}, set(), rolling(1, by=1100, downtime=100))
-    assert closings == {"a": Closing(500, 500), "b": Closing(5000, 1000)}
+    closings = to_close(
+        0, ["a", "b"], {"b": DrainEstimate(0, 5000)}, set(), rolling(1, by=1100, downtime=100)
+    )
+    assert closings == {"a": DrainDeadlines(500, 500), "b": DrainDeadlines(5000, 1000)}
 
 
 @seeded

@@ -20,7 +20,7 @@ from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.schedule import timing
 from poolkeeper.engine.schedule.host_table import HostTable
-from poolkeeper.engine.schedule.limits import Outlook
+from poolkeeper.engine.schedule.limits import DrainEstimate
 from poolkeeper.engine.schedule.moves import Situation, next_moves
 from poolkeeper.engine.schedule.order import Line, behind, urgency
 from poolkeeper.engine.schedule.stopping import reason_to_stop
@@ -39,8 +39,8 @@ class Dispatcher:
         self,
         pool: Pool,
         publish: Callable[[Ticket, Plan], None],
-        replan: Callable[[Run, frozenset[str]], Future[Plan]],
-        outlook: Callable[[], Mapping[str, Outlook] | None],
+        replan: Callable[[Run, frozenset[str] | None], Future[Plan]],
+        outlook: Callable[[], Mapping[str, DrainEstimate] | None],
     ) -> None:
         self.pool, self.ledger = pool, pool.ledger
         self.leadership = Leadership(pool.ledger)
@@ -156,17 +156,19 @@ class Dispatcher:
             run.status = "paused" if run.state == "paused" else moves.status
 
     def take_over(self, progress: OpenRun) -> Permit | None:
-        """Cancel the runs in its way that have stopped halfway, and wait while they are undone."""
-        permit = None
-        for other in list(self.runs.values()) if progress.plan.takes_over else ():
-            has_stopped = other.run.state == "failed" and not other.run.ended
-            has_closed_pool = other.run.scope == "pool" and any(lane.is_out for lane in other.lanes.values())
-            if has_stopped and (other.has_hosts or has_closed_pool):
-                other.run.cancelled_by = f"run {progress.run.id}, which took over"
-                other.become("running", "being undone")
-                self.commit(other)
-                permit = Permit(close=False, act=False, why=behind(other.run))
-        return permit
+        """Cancel the failed runs that it replaces, and wait while they are wound up."""
+        plan = progress.plan
+        if plan.undoes and plan.undoes not in self.runs and self.ledger.run(plan.undoes).state == "failed":
+            self.runs[plan.undoes] = OpenRun(self.leadership, plan.undoes)
+        undone = self.runs.get(plan.undoes or 0)
+        replaced = [other for other in self.runs.values() if is_stuck(other)] if plan.takes_over else []
+        if undone and (undone.run.state == "failed" or not undone.run.ended):
+            replaced.append(undone)
+        for other in (other for other in replaced if other.run.state == "failed"):
+            other.run.cancelled_by, other.run.ended = f"run {progress.run.id}, which took over", None
+            other.become("running", "being cancelled")
+            self.commit(other)
+        return Permit(close=False, act=False, why=behind(replaced[0].run)) if replaced else None
 
     def freshly_planned(self, progress: OpenRun, now: float) -> bool:
         """A run that had to wait is planned again, away from the loop."""
@@ -174,7 +176,9 @@ class Dispatcher:
         if run.id not in self.plans:
             if abs(now - progress.plan.made) < PLAN_IS_FRESH:
                 return True
-            self.plans[run.id] = self.replan(run, progress.plan.confirmed_hosts)
+            # One that needed approval is not cut down, since its approver can be asked again.
+            confirmed = None if run.needs_second_person else progress.plan.confirmed_hosts
+            self.plans[run.id] = self.replan(run, confirmed)
         if not self.plans[run.id].done():
             return False
         try:
@@ -204,3 +208,10 @@ class Dispatcher:
             self.runs.pop(number, None)
         for ticket in tickets or ():
             self.publish(ticket, progress.plan)
+
+
+def is_stuck(progress: OpenRun) -> bool:
+    """It has stopped halfway, and keeps hosts from other runs."""
+    run = progress.run
+    has_closed_pool = run.scope == "pool" and any(lane.is_out for lane in progress.lanes.values())
+    return run.state == "failed" and not run.ended and (progress.has_hosts or has_closed_pool)

@@ -5,7 +5,7 @@ import time
 from poolkeeper.engine.dispatch.open_run import OpenRun
 from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.model.lane import POOL, Lane
-from poolkeeper.engine.model.records import Shutdown
+from poolkeeper.engine.model.records import PoolShutdown
 from poolkeeper.engine.schedule.moves import only_draining
 from poolkeeper.pool.selection import folded
 from poolkeeper.values import counted
@@ -50,7 +50,7 @@ def to_undo(progress: OpenRun) -> list[Lane]:
         if lane.was_changed and lane.host in progress.plan.vital:
             return lane.state != "done"
         has_begun = lane.step > 0 or (lane.state != "pending" and progress.stage_of(lane).reserves_at(0))
-        is_touched = lane.is_out or lane.was_changed or has_begun
+        is_touched = lane.is_out or lane.was_changed or has_begun or lane.notes.reread is not None
         return (lane.open or lane.state == "failed") and is_touched and lane.failed_in_stage is None
 
     return [
@@ -67,7 +67,17 @@ def stop(progress: OpenRun) -> None:
         if lane.has_host and not lane.was_changed:
             progress.edit(lane).let_go()
     offer = f"Choose: poolkeeper retry {run.id}, skip {run.id} HOST, or cancel {run.id}."
-    progress.become("failed", " ".join([f"Stopped: {run.stopping}.", *leftovers(progress), offer]))
+    if not progress.in_state("failed", "absent"):  # It has only a question.
+        offer = (
+            f"To go on regardless: poolkeeper retry {run.id}. Otherwise: cancel {run.id}, or undo {run.id}."
+        )
+    fail(progress, [f"Stopped: {run.stopping}.", *leftovers(progress), offer])
+
+
+def fail(progress: OpenRun, report: list[str]) -> None:
+    run = progress.run
+    run.undo_due = bool(run.request.arguments.get("undo_on_failure") and progress.in_state("failed"))
+    progress.become("failed", " ".join(report))
 
 
 def end(progress: OpenRun) -> None:
@@ -76,10 +86,10 @@ def end(progress: OpenRun) -> None:
     run.phase, run.ended = "work", time.time()
     if run.scope == "pool" and not run.cancelled_by:
         is_off = progress.plan.turns_pool == "off"
-        progress.change.put_shutdown(Shutdown(run.id, run.ended) if is_off else None)
+        progress.change.put_shutdown(PoolShutdown(run.id, run.ended) if is_off else None)
     progress.lanes = work_lanes(progress)
     not_done = sorted(lane.host for lane in progress.lanes.values() if lane.state != "done")
-    report = leftovers(progress)
+    report = [*leftovers(progress), *unproved(progress)]
     if hooks:
         report.append(f"The site's command for afterwards failed on {folded(hooks)}.")
     if run.cancelled_by:
@@ -89,9 +99,16 @@ def end(progress: OpenRun) -> None:
             report.insert(0, f"Not done on {folded(not_done)}.")
         if hooks or progress.in_state("failed", "absent"):
             report.append(TRY_AGAIN.format(run.id))
-        progress.become("failed", " ".join(report))
+        fail(progress, report)
     else:
-        progress.become("succeeded", f"Done on {counted(len(progress.plan.hosts), 'host')}.")
+        done = f"Done on {counted(len(progress.plan.hosts), 'host')}."
+        progress.become("succeeded", " ".join([done, *unproved(progress)]))
+
+
+def unproved(progress: OpenRun) -> list[str]:
+    proving = ((lane.host, lane.notes.proving) for lane in progress.in_state("done"))
+    hosts = sorted(host for host, each in proving if each and each.verdict == "unproved")
+    return [f"Unproved: {folded(hosts)}."] if hosts else []
 
 
 def leftovers(progress: OpenRun) -> list[str]:

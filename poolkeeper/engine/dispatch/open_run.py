@@ -131,7 +131,7 @@ class OpenRun(Progress):
     def finished(self) -> bool:
         """A run stays in view while it holds failed hosts, since they count against limits."""
         run = self.run
-        if not run.ended or run.orders:
+        if not run.ended or run.orders or run.undo_due:
             return False
         return not (run.state == "failed" and any(lane.is_out for lane in self.in_state("failed")))
 

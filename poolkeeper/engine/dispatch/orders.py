@@ -16,6 +16,11 @@ def obey(progress: OpenRun) -> None:
 
 def retry(progress: OpenRun, order: Order) -> bool:
     run = progress.run
+    asking = [lane for lane in progress.lanes.values() if lane.notes.question]
+    if any(lane.state == "active" for lane in asking):
+        return False
+    for lane in asking:
+        progress.edit(lane).notes.question = ""
     for lane in progress.in_state("failed", "absent", "skipped"):
         if lane.host == order.host or (not order.host and lane.state != "skipped"):
             lane.notes.silent, lane.notes.times_started_over = False, 0

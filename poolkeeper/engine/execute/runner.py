@@ -152,6 +152,7 @@ class Attempt:
         # Whatever a run leaves half done stays out of the pool, under its name.
         if loose := [h for h in results if h.lane.state == "failed" and h.lane.was_changed and not h.is_held]:
             self.change_desired(loose, lambda desired, host: desired.hold(host.run_hold()))
+        self.call_hook([host for host in results if host.lane.state == "failed"], "after_failure")
 
         onward = replace(ticket, hosts=[host.name for host in staying]) if staying else self.onward(results)
         with self.batch.ticket_lock:
@@ -235,7 +236,7 @@ class Attempt:
             self.step.gave_up(host)
             return self.fail(host, f"gave up after {span(patience)} of waiting for {waiting.why}", now)
         lane.wait = "deadlocked" if waiting.deadlocked else "long" if patience is None else ""
-        if lane.wait and not lane.was_changed:
+        if waiting.gives_way or (lane.wait and not lane.was_changed):
             lane.let_go()
         lane.turn = (lane.turn or "wanted") if waiting.turn else ""
         waited = now - max(lane.since, lane.applied if waiting.turn else 0)
@@ -255,7 +256,7 @@ class Attempt:
 
     def fail(self, host: Host, why: str, now: float) -> list[tuple[str, str]]:
         lane = host.lane
-        if lane.must_finish:
+        if lane.host_state == "mid-change":
             lane.failed_in_stage = max(lane.stage, lane.failed_in_stage or 0)
         lane.end("failed", printable(why), now)
         return [("host-failed", lane.why)]

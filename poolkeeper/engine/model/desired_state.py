@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from poolkeeper.pool.condor.dropins import Dropins, ExecuteOnly, Gate, KeptOff, Quiet, Swap
+from poolkeeper.pool.condor.dropins import DaemonsHeldOff, Dropins, ExecuteOnly, Gate, KeptOff, Pass, Quiet
 from poolkeeper.sections import Jobs
 
 
@@ -32,11 +32,12 @@ class DesiredState(Struct, omit_defaults=True):
     """
 
     holds: list[Hold] = []
-    swap: Swap | None = None
+    swap: DaemonsHeldOff | None = None
     resume: list[str] | None = None
     quiet: Quiet | None = None
     execute_only: bool = False
     kept_off: list[str] = []
+    passes: dict[int, Pass] = {}  # For test jobs, by run.
     serial: int = 0
 
     @property
@@ -56,8 +57,12 @@ class DesiredState(Struct, omit_defaults=True):
     def use_hold(self, run: int) -> None:
         self.holds = [replace(hold, in_use=True) if hold.run == run else hold for hold in self.holds]
 
+    def explain_hold(self, run: int, why: str) -> None:
+        self.holds = [replace(hold, reason=why) if hold.run == run else hold for hold in self.holds]
+
     def release_run(self, run: int) -> None:
         self.holds = [hold for hold in self.holds if hold.run != run]
+        self.passes.pop(run, None)
 
     def release_swap(self, run: int) -> bool:
         """Returns whether the run had one."""
@@ -76,6 +81,7 @@ class DesiredState(Struct, omit_defaults=True):
             limit_attribute=jobs.limit if fits_until else "",
             preemptable_attribute=jobs.preemptable if all(hold.preemptable for hold in self.holds) else "",
             stops_queue=any(hold.stops_queue for hold in self.holds),
+            passes=tuple(self.passes.values()),
         )
 
     def stamp(self, jobs: Jobs) -> str:

@@ -84,7 +84,8 @@ class Lane(Struct, omit_defaults=True):
 
     @property
     def must_finish(self) -> bool:
-        return self.host_state == "mid-change"
+        is_config_unproved = self.has_host and self.step > 0 and self.notes.reread is not None
+        return self.host_state == "mid-change" or is_config_unproved
 
     def close(self) -> None:
         self.host_state = ON_CLOSING.get(self.host_state, self.host_state)
@@ -122,7 +123,7 @@ class Lane(Struct, omit_defaults=True):
         self.state, self.step, self.since = "pending", step, now if stage is None else 0
         self.why = self.turn = self.wait = ""
         self.due = self.applied = self.faulting_since = self.faults = 0
-        if step == 0 and self.must_finish:
+        if step == 0 and self.host_state == "mid-change":
             self.host_state = "changed"
         if stage is None:
             self.state = "done"

@@ -1,7 +1,10 @@
 """What a run's steps remember about one host. It is stored when a step ends or waits."""
 
+from typing import Literal
+
 from msgspec import Struct
 
+from poolkeeper.engine.model.desired_state import Hold
 from poolkeeper.pool.condor.job import Job
 
 
@@ -36,6 +39,24 @@ class Reread(Struct, omit_defaults=True):
     changes_access: bool = False
 
 
+class Proving(Struct, omit_defaults=True):
+    """The host's test job.
+
+    fitted_before: The host would have taken it before the change.
+    tries: How many have come to an end. It makes each one's name new.
+    access_point: Where the present one was submitted.
+    failure, controls: How it failed, and the unchanged hosts where the same job is being tried.
+    """
+
+    verdict: Literal["", "proved", "unproved"] = ""
+    fitted_before: bool = False
+    needs_room: bool = False
+    tries: int = 0
+    access_point: str = ""
+    failure: str = ""
+    controls: list[str] = []
+
+
 class Notes(Struct, omit_defaults=True):
     """A job is keyed by its id and the time that it started, since it may start again."""
 
@@ -63,6 +84,15 @@ class Notes(Struct, omit_defaults=True):
     advertised_again: bool = False  # Once those cron jobs had had time to report.
     not_to_be_listed: list[tuple[str, str]] = []  # Hosts and daemons that a collector need not list.
     negotiator_cycles: dict[str, int] | None = None
+
+    # Proof, waves and undo.
+    proving: Proving | None = None
+    question: str = ""  # It stops the run, until a person answers by `retry`.
+    ended_on: str = ""  # The build, if the run changed it.
+    soak_failed: float = 0  # When. A retry counts only the jobs that start later.
+    soaks_passed: list[int] = []
+    old_build: str = ""  # From before an install.
+    old_holds: list[Hold] = []  # Those that `offline` replaced, or `online` released.
 
     # The site's commands and hooks, by name.
     failed_tries: dict[str, int] = {}

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from poolkeeper.engine.model.lane import POOL, Lane
-from poolkeeper.engine.model.run import Phase
+from poolkeeper.engine.model.run import Phase, Scope
 from poolkeeper.pool.machine import Machine
 
 
@@ -33,6 +33,7 @@ class Rolling(Struct, omit_defaults=True):
 
     longest_wait: How long a closed host waits before it evicts.
     racks: Each host's value of --one-at-a-time. Only hosts with the same value are out together.
+    soak: How long the run waits after this wave.
     alone: The stage is for one access point, central manager or worker's host.
     """
 
@@ -42,6 +43,7 @@ class Rolling(Struct, omit_defaults=True):
     downtime: float = 0
     longest_wait: float | None = None
     racks: dict[str, str] = {}
+    soak: float = 0
     alone: bool = False
 
 
@@ -50,7 +52,8 @@ class Stage(Struct, dict=True, omit_defaults=True):
 
     reserves_from: The first step for which the run must have the host to itself.
     acts_from, proves_from: The first disruptive step, and the one after the last.
-    vital: Any failure in it stops the run.
+    vital: Any failure in it stops the run, once every host has been through it.
+    on_failure: Whether a failure counts towards stopping the run, stops it at once, or never does.
     first_alone: One host must come through it before the rest enter, in the order of `hosts`.
     """
 
@@ -64,6 +67,7 @@ class Stage(Struct, dict=True, omit_defaults=True):
     turns: int | None = None
     rolling: Rolling | None = None
     vital: bool = False
+    on_failure: Literal["count", "stop", "go on"] = "count"
     first_alone: bool = False
     only_if_changed: bool = False
 
@@ -90,6 +94,8 @@ class Plan(Struct, dict=True):
     lead: How long its hosts would take to empty, as far as that can be told.
     turns_pool: Whether it leaves the pool off, or does nothing but turn it on.
     urgent: It goes before other whole-pool runs.
+    undoes: The run that this one reverses. If that has failed, it is cancelled first.
+    scope: What it works on, which for `undo` depends on that run.
     machines: What the request told about hosts. It is remembered with the run, and not by a preview.
     """
 
@@ -102,6 +108,8 @@ class Plan(Struct, dict=True):
     lead: float = 0
     turns_pool: Literal["", "on", "off"] = ""
     urgent: bool = False
+    undoes: int | None = None
+    scope: Scope | None = None
     machines: list[Machine] = []
 
     @property

@@ -38,8 +38,14 @@ class Progress:
         )
 
     def anyone_through(self, stage: int) -> bool:
-        lanes = (self.lanes[host] for host in self.plan.stages[stage].hosts)
-        return any(lane.stage > stage or (lane.stage == stage and lane.state == "done") for lane in lanes)
+        """Through this stage, or an earlier wave of the same work."""
+        stages = self.plan.stages
+        return any(
+            lane.stage > index or (lane.stage == index and lane.state == "done")
+            for index in range(stage + 1)
+            if stages[index].first_alone and stages[index].steps[0] == stages[stage].steps[0]
+            for lane in map(self.lanes.__getitem__, stages[index].hosts)
+        )
 
     def is_past_drain(self, lane: Lane) -> bool:
         """Whether a rolling run has let the host go on from draining."""

@@ -14,7 +14,7 @@ class Reopening(Struct):
     serial: int
 
 
-class Shutdown(Struct):
+class PoolShutdown(Struct):
     """A run that left the pool off, and when it ended."""
 
     run: int

@@ -57,6 +57,7 @@ class Run(Struct, omit_defaults=True):
     cancelled_by: str | None = None
     orders: list[Order] = []
     needs_second_person: bool = False  # Its requester may not approve it.
+    undo_due: bool = False  # It has failed under --undo-on-failure, and the undo is yet to be requested.
     evict_after_set: float = 0  # When `amend` set --evict-after, which counts from no earlier than that.
 
     @property
@@ -66,7 +67,7 @@ class Run(Struct, omit_defaults=True):
     @property
     def settled(self) -> bool:
         """Nothing more happens until a person acts."""
-        return self.state in ("succeeded", "failed", "cancelled") and not self.orders
+        return self.state in ("succeeded", "failed", "cancelled") and not (self.orders or self.undo_due)
 
     @property
     def halted(self) -> bool:

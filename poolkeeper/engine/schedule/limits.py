@@ -8,19 +8,19 @@ from poolkeeper.engine.model.plan import Limit, Rolling
 from poolkeeper.pool.condor.job import Job
 
 
-class Outlook(NamedTuple):
+class DrainEstimate(NamedTuple):
     """When a host would be empty if it were closed now. Sorts soonest first."""
 
     unlimited_jobs: int = 0
     last_limit: float = 0
 
 
-def outlooks(jobs: Iterable[Job]) -> dict[str, Outlook]:
-    found: dict[str, Outlook] = {}
+def outlooks(jobs: Iterable[Job]) -> dict[str, DrainEstimate]:
+    found: dict[str, DrainEstimate] = {}
     for job in jobs:
         for machine in () if job.preemptable else job.machines:
-            unlimited, last = found.get(machine, Outlook())
-            found[machine] = Outlook(unlimited + (job.ends is None), max(last, job.ends or 0))
+            unlimited, last = found.get(machine, DrainEstimate())
+            found[machine] = DrainEstimate(unlimited + (job.ends is None), max(last, job.ends or 0))
     return found
 
 
@@ -54,7 +54,7 @@ def binds_every_host(limit: Limit) -> bool:
     return limit.hosts is None and limit.cores is None
 
 
-class Closing(NamedTuple):
+class DrainDeadlines(NamedTuple):
     """A job must end by `fits_until` to be let on, and none is evicted before `due`."""
 
     fits_until: float
@@ -64,14 +64,14 @@ class Closing(NamedTuple):
 def to_close(
     now: float,
     waiting: list[str],
-    outlook: Mapping[str, Outlook],
+    outlook: Mapping[str, DrainEstimate],
     out: Collection[str],
     rolling: Rolling,
     own: Container[str] = (),
-) -> dict[str, Closing]:
+) -> dict[str, DrainDeadlines]:
     """The hosts to close now. Under a deadline that is all of them, each with a time of its own."""
     # Hosts that are draining anyway go first, so that all the work on a host shares one time out.
-    order = sorted(waiting, key=lambda host: (host not in out, outlook.get(host, Outlook())))
+    order = sorted(waiting, key=lambda host: (host not in out, outlook.get(host, DrainEstimate())))
     if rolling.by is None:
         due = dict.fromkeys(within_limits(order, out, rolling, own), 0.0)
     else:
@@ -79,9 +79,9 @@ def to_close(
     wait = math.inf if rolling.longest_wait is None else rolling.longest_wait
 
     def empty_anyway(host: str) -> float:
-        return min(outlook.get(host, Outlook()).last_limit, max(now, due[host]) + wait)
+        return min(outlook.get(host, DrainEstimate()).last_limit, max(now, due[host]) + wait)
 
-    return {host: Closing(max(due[host], empty_anyway(host)), due[host]) for host in due}
+    return {host: DrainDeadlines(max(due[host], empty_anyway(host)), due[host]) for host in due}
 
 
 def due_times(now: float, order: list[str], by: float, rolling: Rolling) -> dict[str, float]:

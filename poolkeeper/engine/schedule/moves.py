@@ -11,7 +11,7 @@ from poolkeeper.engine.model.progress import Progress
 from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.schedule import limits
 from poolkeeper.engine.schedule.host_table import HostTable, counts_against_limits
-from poolkeeper.engine.schedule.limits import Closing, Outlook
+from poolkeeper.engine.schedule.limits import DrainDeadlines, DrainEstimate
 from poolkeeper.engine.schedule.order import behind
 from poolkeeper.engine.schedule.timing import Permit
 from poolkeeper.pool.selection import folded
@@ -25,14 +25,14 @@ class Situation(NamedTuple):
     now: float
     table: HostTable
     woken: Container[str]
-    outlook: Callable[[], Mapping[str, Outlook] | None]
+    outlook: Callable[[], Mapping[str, DrainEstimate] | None]
 
 
 class Moves(Struct):
     """Lanes are named by their hosts."""
 
     go: list[str] = []  # These go to a worker.
-    close: dict[str, Closing] = {}  # Those of them that start to drain.
+    close: dict[str, DrainDeadlines] = {}  # Those of them that start to drain.
     turns: list[str] = []  # Those of them that get a turn to vacate.
     reserve: list[str] = []
     wanted: list[str] = []  # To be reserved as soon as they are free.
@@ -53,7 +53,7 @@ def next_moves(
 
 def only_draining(progress: Progress) -> list[str]:
     lanes = progress.in_state("pending", "waiting")
-    return [lane.host for lane in lanes if lane.is_out and not lane.was_changed]
+    return [lane.host for lane in lanes if lane.is_out and not (lane.was_changed or lane.notes.reread)]
 
 
 class Decision:
@@ -146,6 +146,8 @@ class Decision:
             elif lane.step == 0:
                 if lane.stage == self.stage:
                     entering.append(lane)
+                elif lane.is_out and stage.rolling and self.progress.plan.stages[self.stage].rolling:
+                    ready.append(lane)  # Otherwise it would keep a place that an earlier wave needs.
             elif stage.rolling and lane.step == stage.rolling.drained_at:
                 drained.append(lane)
             else:

@@ -5,7 +5,7 @@ from typing import get_args
 
 from poolkeeper.engine.model.lane import POOL
 from poolkeeper.engine.model.progress import Progress
-from poolkeeper.engine.model.records import Shutdown
+from poolkeeper.engine.model.records import PoolShutdown
 from poolkeeper.engine.model.run import Run, Scope
 from poolkeeper.engine.schedule.timing import Permit
 
@@ -33,7 +33,7 @@ class Line:
     Only the last in each place is kept. So a pass is linear, and a long queue's reasons seldom change.
     """
 
-    def __init__(self, shutdown: Shutdown | None) -> None:
+    def __init__(self, shutdown: PoolShutdown | None) -> None:
         self.shutdown = shutdown
         self.changing_pool: Run | None = None
         self.closing_pool: Run | None = None

@@ -1,5 +1,6 @@
 """When failures stop a run."""
 
+from poolkeeper.engine.model.lane import POOL
 from poolkeeper.engine.model.progress import Progress
 from poolkeeper.engine.schedule.host_table import HostTable
 from poolkeeper.engine.schedule.limits import within_limits
@@ -9,7 +10,10 @@ FAILURES_IN_A_ROW = 3
 
 
 def reason_to_stop(progress: Progress, table: HostTable) -> str:
-    failed = progress.in_state("failed")
+    questions = [lane.notes.question for lane in progress.lanes.values() if lane.notes.question]
+    if questions and any(lane.host != POOL and lane.step == 0 for lane in progress.in_state("pending")):
+        return questions[0]
+    failed = [lane for lane in progress.in_state("failed") if progress.stage_of(lane).on_failure != "go on"]
     silent = [lane for lane in progress.in_state("absent") if lane.notes.silent]
     if not (failed or silent):
         return ""
@@ -20,13 +24,18 @@ def reason_to_stop(progress: Progress, table: HostTable) -> str:
     if len(ordinary) < len(failed):
         # A vital stage is seen through, so that every problem is reported at once.
         in_hand = all(lane.stage == current and progress.stage_of(lane).vital for lane in failed)
-        return "" if in_hand else f"{names} failed"
+        if in_hand:
+            return ""
+        return failed[0].why if names == POOL else f"{names} failed"
     if not unfinished:
         return ""
     if any(
         progress.stage_of(lane).first_alone and not progress.anyone_through(lane.stage) for lane in failed
     ):
         return f"it failed on the first host, {names}"
+    is_first_of_a_roll = not progress.is_proved and any(lane.was_changed for lane in failed)
+    if any(progress.stage_of(lane).on_failure == "stop" for lane in failed) and not is_first_of_a_roll:
+        return f"{names} failed in the first wave"
     if plan.max_failed is not None and len(ordinary) + len(silent) > plan.max_failed:
         if silent and plan.stages[current].vital and all(lane.stage == current for lane in silent):
             return ""

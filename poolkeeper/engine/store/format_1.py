@@ -145,6 +145,8 @@ def lane_notes(old: Record) -> Record:
         new["found"] = {
             name: old[name] for name in ("on", "off", "build", "address", "started") if name in old
         }
+    if "installed" in old:
+        new["old_build"] = old["build"]
     if "boot id" in old:
         new["boot_ids"] = {"reboot": old["boot id"]}
     if "told" in old:

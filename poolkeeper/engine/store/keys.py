@@ -10,6 +10,7 @@ once:KEY                      the run that an idempotency key made
 once-body:KEY                 what was asked with that key
 tokens                        hash: SHA-256 -> Token
 POOL:open                     set of the runs that the loop looks after
+POOL:to-undo                  set of those whose undo is yet to be requested
 POOL:changes                  stream that tells the loop which runs and lanes to read again
 POOL:tickets                  hash: id -> Ticket
 POOL:lease:CLAIM              that calls made under a ticket's claim may be under way; it expires

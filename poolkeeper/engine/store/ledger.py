@@ -15,7 +15,7 @@ from redis.retry import Retry
 from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.model.lane import Lane
 from poolkeeper.engine.model.plan import Plan
-from poolkeeper.engine.model.records import Event, Presence, Reopening, Shutdown, Ticket
+from poolkeeper.engine.model.records import Event, PoolShutdown, Presence, Reopening, Ticket
 from poolkeeper.engine.model.run import Phase, Run
 from poolkeeper.engine.store import migration
 from poolkeeper.engine.store.keys import FORMAT, key
@@ -53,6 +53,8 @@ class Change(Transaction):
         self.expect("HGET", key("runs"), str(run.id), gives=was)
         self.write_fields(key("runs"), {str(run.id): run})
         self.write("SADD", key(self._pool, "open"), str(run.id))
+        if run.request.arguments.get("undo_on_failure"):
+            self.write("SADD" if run.undo_due else "SREM", key(self._pool, "to-undo"), str(run.id))
 
     def close_run(self, run: int) -> None:
         self.write("SREM", key(self._pool, "open"), str(run))
@@ -85,7 +87,7 @@ class Change(Transaction):
         name = key(self._pool, "partial")
         self.write(*(("SET", name, "1") if partial else ("DEL", name)))
 
-    def put_shutdown(self, shutdown: Shutdown | None) -> None:
+    def put_shutdown(self, shutdown: PoolShutdown | None) -> None:
         name = key(self._pool, "shutdown")
         self.write(*(("SET", name, encode(shutdown)) if shutdown else ("DEL", name)))
 
@@ -198,6 +200,9 @@ class Ledger:
     def open_runs(self) -> list[int]:
         return sorted(map(int, self.redis.smembers(key(self.pool, "open"))))
 
+    def runs_to_undo(self) -> list[int]:
+        return sorted(map(int, self.redis.smembers(key(self.pool, "to-undo"))))
+
     def unfinished_runs(self) -> list[Run]:
         runs = self._fields(Run, key("runs"), map(str, self.open_runs()))
         return [run for run in runs.values() if not run.ended]
@@ -226,9 +231,9 @@ class Ledger:
     def applied(self, hosts: Iterable[str] | None = None) -> dict[str, int]:
         return self._fields(int, key(self.pool, "applied"), hosts)
 
-    def shutdown(self) -> Shutdown | None:
+    def shutdown(self) -> PoolShutdown | None:
         text = self.redis.get(key(self.pool, "shutdown"))
-        return decode(text, type=Shutdown) if text else None
+        return decode(text, type=PoolShutdown) if text else None
 
     def reopening(self) -> dict[str, Reopening]:
         return self._fields(Reopening, key(self.pool, "reopening"), None)

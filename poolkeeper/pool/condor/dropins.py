@@ -12,6 +12,7 @@ from msgspec.structs import asdict
 from poolkeeper.pool.condor.expressions import quoted, requires
 
 REASON = "PoolkeeperReason"
+TEST_JOB = "PoolkeeperTestJob"
 WAKING = 600
 ASIDE = "POOLKEEPER_ASIDE"
 """With this in its environment, a tool reads the site's policy without poolkeeper's terms in it."""
@@ -23,14 +24,26 @@ STARTS = ["STARTD.START", *(f"SLOT_TYPE_{number}_START" for number in range(1, 1
 """The settings that can take the place of START."""
 
 
+class Pass(Struct, frozen=True):
+    """Lets one run's test job through a gate. Anyone can copy the `mark`, but not the owner."""
+
+    owner: str
+    mark: str
+
+    @property
+    def admits(self) -> str:
+        return f'(TARGET.{TEST_JOB} == "{self.mark}" && TARGET.Owner == "{self.owner}")'
+
+
 class Gate(Struct, frozen=True):
-    """Keeps new jobs off a host, but for those that end by `fits_until`, or are marked preemptable."""
+    """Keeps new jobs off a host, but for those that end by `fits_until`, are preemptable, or have a pass."""
 
     reason: str
     fits_until: int = 0
     limit_attribute: str = ""
     preemptable_attribute: str = ""
     stops_queue: bool = False
+    passes: tuple[Pass, ...] = ()
 
     @property
     def stamp(self) -> str:
@@ -39,7 +52,7 @@ class Gate(Struct, frozen=True):
     @property
     def admits(self) -> str:
         # Undefined, not false, without a job: a startd drops idle claims when START is false by itself.
-        limit, ways = f"TARGET.{self.limit_attribute}", []
+        limit, ways = f"TARGET.{self.limit_attribute}", [each.admits for each in self.passes]
         if self.fits_until:
             ways.append(f"({limit} > 0 && time() + {limit} <= {self.fits_until})")
         if self.preemptable_attribute:
@@ -110,7 +123,7 @@ class KeptOff(Struct, frozen=True):
         return "\n".join(f"{controller_name(daemon)} = MASTER" for daemon in self.daemons)
 
 
-class Swap(Struct, frozen=True):
+class DaemonsHeldOff(Struct, frozen=True):
     """Keeps a master's daemons off across its restart, and the master reachable."""
 
     run: int
@@ -182,7 +195,7 @@ class Dropins(Struct, frozen=True):
 
     serial: int
     gate: Gate | None = None
-    swap: Swap | None = None
+    swap: DaemonsHeldOff | None = None
     quiet: Quiet | None = None
     role: ExecuteOnly | None = None
     off: KeptOff | None = None

@@ -115,7 +115,7 @@ def short_build(build: str) -> str:
     return package[1] if package else build.removeprefix("$CondorVersion:").strip(" $")
 
 
-class Effect(Struct):
+class PolicyEffect(Struct):
     """What a new policy would do. Jobs are named as people know them.
 
     `refuses` means that START would turn away a job that it lets in today. `fault` says why it can take none.

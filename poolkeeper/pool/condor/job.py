@@ -94,3 +94,15 @@ class Job(Struct, frozen=True):
         return (
             0 if self.saves_state else max(0, now + self.clock_ahead - max(self.started, self.checkpointed))
         )
+
+
+class JobStart(Struct, frozen=True):
+    """One start of a job on a host. `trouble` says how it ended badly, if it did."""
+
+    owner: str
+    program: str
+    machine: str
+    started: float
+    seconds: float
+    running: bool = False
+    trouble: str = ""

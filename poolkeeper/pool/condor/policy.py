@@ -10,7 +10,7 @@ from htcondor2 import AdType
 
 from poolkeeper.pool.condor.calls import ON_A_HOST, located, one_of, query, settings, unparsable, value
 from poolkeeper.pool.condor.expressions import conjuncts
-from poolkeeper.pool.condor.facts import Effect
+from poolkeeper.pool.condor.facts import PolicyEffect
 from poolkeeper.pool.condor.slots import job_in
 
 UNIVERSES = {5: "_VANILLA", 13: "_VM"}
@@ -21,9 +21,9 @@ PERIODIC = re.compile(r"SYSTEM_PERIODIC_(HOLD|REMOVE|VACATE)(?!.*_(NAMES|REASON|
 MOST_NAMED = 1000
 
 
-def on_slots(startd: str, collectors: list[str], knobs: dict[str, str]) -> Effect:
+def on_slots(startd: str, collectors: list[str], knobs: dict[str, str]) -> PolicyEffect:
     """`knobs` are the startd's settings as they are on disk, by upper-case name."""
-    slots, effect = query([startd], AdType.Startd, "true", []), Effect()
+    slots, effect = query([startd], AdType.Startd, "true", []), PolicyEffect()
     told = job_ads(collectors, [job for slot in slots if (job := job_in(slot))])
     loaded = settings(startd, ["STARTD_ATTRS", *(name for name in knobs if name.endswith("START"))])
     loaded |= settings(startd, attribute_names(loaded))
@@ -131,7 +131,7 @@ def is_evicted(slot: Any, job: Any, is_known: bool) -> bool:
     return is_looked_at and holds("PREEMPT")
 
 
-def on_queue(schedd: str, changed: dict[str, str]) -> Effect:
+def on_queue(schedd: str, changed: dict[str, str]) -> PolicyEffect:
     """`changed` are the schedd's settings that differ on disk."""
     rules = [text for name, text in changed.items() if PERIODIC.fullmatch(name.rpartition(".")[2])]
     hit = [f"(({text}) ?: false)" for text in rules if not unparsable({"": text})]
@@ -142,4 +142,4 @@ def on_queue(schedd: str, changed: dict[str, str]) -> Effect:
         hit.append("true")
     constraint = f"{ON_A_HOST} && ({' || '.join(hit)})"
     ads = queue.query(constraint, ["GlobalJobId", "Owner"], limit=MOST_NAMED) if hit else []
-    return Effect([label(ad["GlobalJobId"], value(ad, "Owner", "")) for ad in ads])
+    return PolicyEffect([label(ad["GlobalJobId"], value(ad, "Owner", "")) for ad in ads])

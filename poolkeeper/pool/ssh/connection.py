@@ -3,9 +3,11 @@
 import math
 import os
 import re
+import shlex
 import subprocess
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 from importlib.resources import files
 from tempfile import TemporaryDirectory
@@ -15,7 +17,7 @@ from poolkeeper.errors import Failure, Unreachable
 from poolkeeper.fence import Late, start_by
 from poolkeeper.pool.machine import Machine
 from poolkeeper.pool.ssh.dialogue import converse
-from poolkeeper.pool.ssh.line import Line
+from poolkeeper.pool.ssh.logins import LoginQueue
 from poolkeeper.values import printable
 
 FUNCTIONS = files(__package__).joinpath("host.sh").read_text()
@@ -39,7 +41,7 @@ class Ssh:
         self._places = threading.Semaphore(config.current().parallel)
         self._sockets: TemporaryDirectory[str] | None = None
         self._making = threading.Lock()
-        self._line = Line()
+        self._logins = LoginQueue()
         self._proxied: dict[tuple[str, ...], bool] = {}
         self._last_hang_up = -math.inf
 
@@ -81,7 +83,7 @@ class Ssh:
 
         for pause in PAUSES:
             time.sleep(pause)
-            with self._line.login(must_wait, until=ends) as answered:
+            with self._logins.login(must_wait, until=ends) as answered:
                 began = time.monotonic()
                 done = converse(command, opening, f"{REPLY}\n", rest, ends - began)
                 if not self._was_crowded_out(done, since=began):
@@ -109,7 +111,7 @@ class Ssh:
             self._last_hang_up = time.monotonic()
             return True
         # A dead host times out too, so this counts only while other logins show the strain.
-        others_are_slow = self._line.slowest > self._config.current().timeouts.call / 2
+        others_are_slow = self._logins.slowest > self._config.current().timeouts.call / 2
         return SLOW in done.stderr and (others_are_slow or self._last_hang_up > since)
 
     def _socket_folder(self) -> str:
@@ -149,3 +151,17 @@ def unless_late(script: str) -> str:
     if (seconds := start_by() - time.monotonic()) == math.inf:
         return script
     return f"in_time {int(seconds)} || {{ echo {LATE}; exit; }}\n{script}"
+
+
+def call(*words: str) -> str:
+    return shlex.join(words)
+
+
+def parse_reply(reply: str) -> tuple[defaultdict[str, list[str]], str]:
+    """Lines of "name value", an empty line, then free text."""
+    facts = defaultdict(list)
+    head, _, text = reply.partition("\n\n")
+    for line in head.splitlines():
+        name, _, value = line.partition(" ")
+        facts[name].append(value)
+    return facts, text

@@ -131,3 +131,9 @@ dag_scripts() {
     $3 ~ /^condor_(dagman|scheduni)/ { dagman[$1] = 1 }
     END { for (pid in parent) count += parent[pid] in dagman; print count + 0 }'
 }
+
+# starter_error: the last complaint of a starter in the past ten minutes. One that dies tells its shadow nothing.
+starter_error() {
+  find "$(condor_config_val LOG)" -maxdepth 1 -name 'StarterLog.*' ! -name '*.testing' -mmin -10 -exec tail -qn 12 {} + |
+    grep -aiE 'error|fail|cannot|couldn.t' | grep -av 'initialize JobInfoCommunicator' | sort -s -k 1,2 | tail -n 1
+}

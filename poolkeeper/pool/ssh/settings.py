@@ -9,8 +9,9 @@ from msgspec import Struct
 from poolkeeper.errors import Failure, Refused
 from poolkeeper.pool.condor.dropins import ASIDE
 from poolkeeper.pool.machine import Machine
+from poolkeeper.pool.ssh.connection import call, parse_reply
 from poolkeeper.pool.ssh.knobs import Knob, parse_knobs
-from poolkeeper.pool.ssh.shell import Shell, call, parse_reply, with_files
+from poolkeeper.pool.ssh.shell import Shell, with_files
 from poolkeeper.values import printable
 
 FUNCTIONS = files(__package__).joinpath("settings.sh").read_text()
@@ -18,7 +19,7 @@ COPIES = "/var/lib/poolkeeper/configs"
 NAME = re.compile(r"[A-Za-z_][\w.]{0,199}", re.ASCII)
 
 
-class Disk(Struct, frozen=True):
+class ConfigOnDisk(Struct, frozen=True):
     """`by_daemon` has each kind of daemon's settings, by upper-case name. `error` is why they are missing."""
 
     clock: float
@@ -43,7 +44,7 @@ class ConfigFiles:
         pattern: str = ".",
         as_if: Mapping[str, str] = {},
         with_terms: bool = False,
-    ) -> Disk:
+    ) -> ConfigOnDisk:
         """`as_if` has texts for files to hold. The policy is the site's own, unless `with_terms`."""
         aside = "" if with_terms else f"export {ASIDE}=yes\n"
         script = f"{FUNCTIONS}\n{aside}{call('settings', pattern, *daemons)}"
@@ -54,6 +55,11 @@ class ConfigFiles:
         if "\N{REPLACEMENT CHARACTER}" in text:
             raise Failure(f"{path} is not UTF-8 text, and a change would damage it")
         return text
+
+    def kept(self, key: str) -> str | None:
+        """The old text that `replace` kept, which is empty if there was no such file."""
+        mark, _, text = self._run(call("kept", f"{COPIES}/{key}")).partition("\n")
+        return text if mark else None
 
     def replace(self, path: str, text: str, key: str) -> None:
         """The host keeps the old text under `key`. One of poolkeeper's own files is removed once empty."""
@@ -88,11 +94,11 @@ def exactly(names: Iterable[str]) -> str:
     return f"^({'|'.join(map(re.escape, names))})$"
 
 
-def parse_disk(reply: str) -> Disk:
+def parse_disk(reply: str) -> ConfigOnDisk:
     facts, text = parse_reply(reply)
     sections = dict(section.partition("\n")[::2] for section in f"\n{text}".split("\n#subsystem ")[1:])
     complaint, broken, _ = list(sections.values())[-1].rpartition("\n#broken")
-    return Disk(
+    return ConfigOnDisk(
         clock=float(facts["clock"][0]),
         build="".join(facts["build"]),
         platform="".join(facts["platform"]).removeprefix("$CondorPlatform:").strip(" $"),

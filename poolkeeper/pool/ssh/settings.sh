@@ -28,6 +28,11 @@ replace() {
   printf '%s' "$2" | overwrite "$1" || cannot_write "$1"
 }
 
+# kept COPY: a line, and then what `replace` kept. Nothing if it never ran.
+kept() {
+  if [ -e "$1" ]; then echo kept && cat "$1"; elif [ -e "$1.absent" ]; then echo absent; fi
+}
+
 # put_back FILE COPY: undo `replace`, if it ever ran.
 put_back() {
   if [ -e "$2" ]; then

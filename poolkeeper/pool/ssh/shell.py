@@ -1,17 +1,17 @@
 """What HTCondor cannot do, done in a shell on the host. `host.sh` is the other end."""
 
 import re
-import shlex
-from collections import defaultdict
 from collections.abc import Mapping
 
 from msgspec import Struct
 
 from poolkeeper.pool.condor.dropins import Dropins, StandingTerm, path_of
+from poolkeeper.pool.condor.proof import TestJob
 from poolkeeper.pool.machine import ADDRESS, Machine
 from poolkeeper.pool.ssh import trial
-from poolkeeper.pool.ssh.connection import FUNCTIONS, Ssh
+from poolkeeper.pool.ssh.connection import FUNCTIONS, Ssh, call, parse_reply
 from poolkeeper.pool.ssh.knobs import JUDGED, Knob, parse_knobs
+from poolkeeper.pool.ssh.proof import TestQueue
 from poolkeeper.pool.ssh.trial import Trial
 from poolkeeper.values import printable
 
@@ -103,12 +103,15 @@ class Shell(Ssh):
     def dag_scripts(self, machine: Machine) -> int:
         return int(self.script(machine, "dag_scripts").split()[-1])
 
+    def starter_error(self, machine: Machine) -> str:
+        line = self.script(machine, "starter_error").strip()
+        return printable(re.sub(r"^[\d/: ]+(\(pid:\d+\) )?", "", line))[:300]
+
+    def test_queue(self, access_point: Machine, job: TestJob) -> TestQueue:
+        return TestQueue(self, access_point, job)
+
     def folder(self, machine: Machine) -> str:
         return self._config.current().access(machine.groups).dropin_dir.rstrip("/")
-
-
-def call(*words: str) -> str:
-    return shlex.join(words)
 
 
 def with_files(texts: Mapping[str, str], script: str) -> str:
@@ -116,16 +119,6 @@ def with_files(texts: Mapping[str, str], script: str) -> str:
     for path, text in texts.items():
         script = call("as_if", path, text, f"{FUNCTIONS}\n{script}")
     return script
-
-
-def parse_reply(reply: str) -> tuple[defaultdict[str, list[str]], str]:
-    """Lines of "name value", an empty line, then free text."""
-    facts = defaultdict(list)
-    head, _, text = reply.partition("\n\n")
-    for line in head.splitlines():
-        name, _, value = line.partition(" ")
-        facts[name].append(value)
-    return facts, text
 
 
 def parse_survey(reply: str) -> Survey:

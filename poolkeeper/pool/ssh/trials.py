@@ -21,7 +21,7 @@ def likeness(survey: Survey, host: str) -> Hashable:
     return survey.build, *survey.make_up, *knobs
 
 
-class Trials:
+class TrialCache:
     def __init__(self) -> None:
         self._latest: dict[Hashable, tuple[float, Trial]] = {}
         self._locks: dict[Hashable, threading.Lock] = {}

@@ -13,7 +13,7 @@ USUAL_LOGIN = 0.75
 LOOK_AGAIN = 0.1
 
 
-class Line:
+class LoginQueue:
     def __init__(self) -> None:
         self._under_way: dict[object, float] = {}
         self.slowest = USUAL_LOGIN  # Of the logins that were answered since the line was last empty.

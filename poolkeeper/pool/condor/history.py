@@ -1,0 +1,65 @@
+"""How jobs have fared lately. Like `calls`, these run only in children."""
+
+import time
+from typing import Any
+
+import htcondor2
+
+from poolkeeper.pool.condor.calls import RUNNING, SUSPENDED, TRANSFERRING, located, value
+from poolkeeper.pool.condor.dropins import TEST_JOB
+from poolkeeper.pool.condor.job import JobStart
+from poolkeeper.pool.condor.running import COMPLETED, HELD, REMOVED, clock_ahead
+from poolkeeper.values import printable
+
+MOST_JOBS = 50_000
+HELD_BY_A_PERSON = 1
+CLOCKS_DIFFER_BY = 600
+PROJECTION = [
+    *("Owner", "Cmd", "JobStatus", "JobCurrentStartDate", "EnteredCurrentStatus", "ServerTime"),
+    *("RemoteHost", "LastRemoteHost", "ExitCode", "ExitBySignal", "ExitSignal", "NumShadowExceptions"),
+    *("HoldReason", "HoldReasonCode", "LastHoldReason", "LastHoldReasonCode"),
+]
+
+
+def attempts(schedd: str, since: float) -> list[JobStart]:
+    """From the queue and the history, the last start of each job that started since then, by our clock."""
+    queue, earliest = htcondor2.Schedd(located(schedd)), int(since - CLOCKS_DIFFER_BY)
+    on_a_host = "(RemoteHost ?: LastRemoteHost) =!= undefined"
+    wanted = f"JobCurrentStartDate >= {earliest} && {TEST_JOB} =?= undefined && {on_a_host}"
+    asked = time.time()
+    ahead = clock_ahead(queue.query("true", ["ClusterId"], limit=1), asked, time.time())
+    queued = queue.query(f"{wanted} && JobStatus != {COMPLETED}", PROJECTION, limit=MOST_JOBS)
+    ended = queue.history(wanted, PROJECTION, MOST_JOBS, since=f"EnteredCurrentStatus < {earliest}")
+    found = (attempt(ad, time.time() + ahead, ahead) for ad in [*queued, *ended])
+    return [each for each in found if each and each.started >= since]
+
+
+def attempt(ad: Any, now: float, ahead: float) -> JobStart | None:
+    """None if its end says nothing about its host, as when its owner removed it."""
+    is_running, trouble = value(ad, "JobStatus", 0) in (RUNNING, TRANSFERRING, SUSPENDED), trouble_with(ad)
+    if not (is_running or trouble or value(ad, "JobStatus", 0) == COMPLETED):
+        return None
+    started = value(ad, "JobCurrentStartDate", 0.0)
+    slot = value(ad, "RemoteHost" if is_running else "LastRemoteHost", "")
+    return JobStart(
+        owner=value(ad, "Owner", ""),
+        program=value(ad, "Cmd", "").rpartition("/")[2],
+        machine=slot.rpartition("@")[2].lower(),
+        started=started - ahead,
+        seconds=(now if is_running else value(ad, "EnteredCurrentStatus", 0.0)) - started,
+        running=is_running,
+        trouble="" if is_running else printable(trouble)[:200],
+    )
+
+
+def trouble_with(ad: Any) -> str:
+    status = value(ad, "JobStatus", 0)
+    if status == COMPLETED:
+        if value(ad, "ExitBySignal", False):
+            return f"killed by signal {value(ad, 'ExitSignal', 0)}"
+        return f"exit status {code}" if (code := value(ad, "ExitCode", 0)) else ""
+    # A site's policy may remove a job soon after it is held.
+    prefix = {HELD: "", REMOVED: "Last"}.get(status)
+    if prefix is not None and value(ad, f"{prefix}HoldReasonCode", HELD_BY_A_PERSON) != HELD_BY_A_PERSON:
+        return f"held: {value(ad, f'{prefix}HoldReason', '')}"
+    return "a shadow exception" if prefix is None and value(ad, "NumShadowExceptions", 0) else ""
