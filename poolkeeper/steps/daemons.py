@@ -108,7 +108,8 @@ class Restarted(Step, frozen=True):
 
     def fault_patience(self, host: Host) -> float:
         # One that was not told "all off" may have found its new binary, and then rests for two minutes.
-        return host.config.timeouts.start if host.found.off else host.longest_silence
+        was_told_all_off = host.desired.resume is not None and not host.found.off
+        return host.longest_silence if was_told_all_off else host.config.timeouts.start
 
     def check(self, host: Host) -> Verdict:
         running, installed = host.running_build(), host.notes.installed or host.survey().build

@@ -11,6 +11,7 @@ from poolkeeper.errors import Failure, Fault, Trouble
 from poolkeeper.pool.condor.proof import COULD_NOT_RUN, HostRefusal, Result
 from poolkeeper.pool.selection import folded
 from poolkeeper.steps import proof_jobs
+from poolkeeper.steps.collector import advertise
 from poolkeeper.steps.enforcing import enforce_holds
 from poolkeeper.steps.gate import HoldsInForce
 from poolkeeper.steps.matching import last_cycles
@@ -21,6 +22,7 @@ from poolkeeper.values import span
 
 ALIKE_FOR = 60  # How many characters two errors must begin with alike. Later ones name their slots.
 LOOK_AGAIN_AFTER = 3  # A job that has not started by then may be waiting for something.
+ADVERTISE_EVERY = 10
 
 
 class TestJobFits(Rehearsed, frozen=True):
@@ -190,6 +192,10 @@ class Proved(Step, frozen=True):
 
     def while_queued(self, host: Host, refusal: HostRefusal | None) -> Verdict | Failure:
         timeouts, notes = host.config.timeouts, notes_of(host)
+        if age(host, "advertised") > ADVERTISE_EVERY:
+            del host.notes.first_seen["advertised"]
+            with suppress(Trouble):  # A slot that has come free may not be listed so for five minutes.
+                advertise(host, host.running("STARTD"))
         if refusal is None:
             host.notes.first_seen.pop("refused", None)
             is_late = age(host, "test job") > timeouts.unreachable
