@@ -32,15 +32,17 @@ class Vetted(Editing, Rehearsed, frozen=True):
         if not host.by_ssh:
             raise Failure('its config cannot be checked without ssh, and it has gate = "remote-config"')
         name_copies(host)
-        began = time.monotonic()
+        began, is_up = time.monotonic(), False
         try:
             require_answer(host)
+            is_up = True
             self.require_config_file(host)
             self.vet(host, host.running(), self.new_text(host))
         except Failure as failure:
             raise failure if self.into else Failure(without_path(str(failure), self.path(host))) from None
         except Fault as fault:
-            if time.monotonic() - began < QUICK_FAULT and host.lane.faults < 2:
+            # On a host that is up, a busy startd may miss one question.
+            if (is_up or time.monotonic() - began < QUICK_FAULT) and host.lane.faults < 2:
                 raise
             return Leave("absent", f"it does not answer, so nothing was changed there: {fault}")
         return Done()
