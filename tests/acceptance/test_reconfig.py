@@ -185,6 +185,20 @@ def test_changes_go_live_and_each_host_has_its_own_outcome(new_lab, keeper):
     assert_undisturbed(job)
 
 
+def test_a_host_whose_startd_misses_one_question_is_not_left_out(new_lab, keeper):
+    lab = new_lab(workers=1)
+    run = keeper(lab)
+    run("status")
+    lab.on("wn001", "pkill -STOP -x condor_startd")
+
+    number = detached(run, "reconfig", "wn001", "--set", "SIZE=9")
+    wait_for_text(run, number, "another try: no answer")
+    lab.on("wn001", "pkill -CONT -x condor_startd")
+
+    run("watch", number)
+    assert live(lab, "wn001", "SIZE") == "9"
+
+
 def test_a_value_that_does_not_go_live_is_not_success_and_cancel_takes_it_back(new_lab, keeper):
     runtime = "COLOUR = grey\nENABLE_RUNTIME_CONFIG = True\nSTARTD.SETTABLE_ATTRS_ADMINISTRATOR = COLOUR"
     lab = new_lab(workers=1, config=runtime)
