@@ -188,6 +188,10 @@ class Proved(Step, frozen=True):
             return None
         if hold.run == host.run.id or host.pool.ledger.run(hold.run or 0).settled:
             raise Unproved(f"{hold.owner} has stopped the queue of {name}")
+        keeps_it_closed = any(each.run == hold.run for each in host.desired.holds)
+        if keeps_it_closed and host.pool.ledger.plan(hold.run or 0).turns_pool != "off":
+            # An upgrade may drain for days, and has its own proof before the host reopens.
+            raise Unproved(f"{hold.owner} has stopped the queue of {name}, and will reopen the host itself")
         return Waiting(f"{hold.owner} to let the queue of {name} start its test job", gives_way=True)
 
     def while_queued(self, host: Host, refusal: HostRefusal | None) -> Verdict | Failure:
