@@ -33,9 +33,17 @@ def on_slots(startd: str, collectors: list[str], knobs: dict[str, str]) -> Polic
         old, new = with_start(slot, loaded), with_policy(slot, knobs, loaded)
         effect.fault = effect.fault or fault_in_start(new, job)
         effect.refuses |= answer("START", old, job) is True and answer("START", new, job) is not True
-        if running and is_evicted(new, job, is_known=running in told):
+        if running and is_evicted(new, once_measured(job), is_known=running in told):
             effect.evicts.append(label(running, value(slot, "RemoteOwner", "")))
     return effect
+
+
+def once_measured(job: Any) -> Any:
+    """A job that has just started has no memory figures yet. It will use at least a little."""
+    copy = classad2.ClassAd(dict(job))
+    for name in ("ResidentSetSize", "MemoryUsage"):
+        copy[name] = value(job, name, 1)
+    return copy
 
 
 def label(job: str, owner: str) -> str:
