@@ -58,9 +58,10 @@ follow() {
   for name; do
     cd "$base/$name" 2>/dev/null || continue
     echo "job $name"
+    # The log comes first: once it says that the job has ended, the job's files are back.
+    tail -n 200 poolkeeper.log 2>/dev/null | sed 's/^/log /' && echo
     ! cmp -s poolkeeper.in poolkeeper.out || echo echoed
     tail -c 300 poolkeeper.err 2>/dev/null | tr '\n' ' ' | sed 's/^/stderr /' && echo
-    tail -n 200 poolkeeper.log 2>/dev/null | sed 's/^/log /'
   done
 }
 
