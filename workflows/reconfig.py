@@ -60,19 +60,20 @@ def make_change(
     waves: Waves | None = None,
     soak: Duration | None = None,
 ) -> None:
-    samples = one_of_each_kind(plan, hosts) if plan.prove != "none" else []
-    checks: list[Step] = [Vetted(**asdict(change)), *([TestJobFits()] if samples else [])]
+    samples = one_of_each_kind(plan, hosts) if waves or plan.prove != "none" else []
+    proves = bool(samples) and plan.prove != "none"
+    checks: list[Step] = [Vetted(**asdict(change)), *([TestJobFits()] if proves else [])]
     # A file that hosts may share is changed only if it is good for every one of them.
     plan.each("Check the config on each host", hosts, *checks, vital=change.into is not None)
-    if samples:
+    if proves:
         require_test_jobs(plan, [host.name for host in hosts])
 
     put_back = PutBack(**asdict(change))
-    in_waves = split(plan, hosts, waves or Waves("1")) if waves or samples else [hosts]
+    in_waves = split(hosts, waves or Waves("1"), samples) if waves or proves else [hosts]
     for number, wave in enumerate(in_waves, 1):
         # Unless each is to be proved, later waves are only if no host of the first was reached.
         once = plan.prove == "first" or (number > 1 and plan.prove != "each")
-        proof = [TestJobAdmitted(), ConfigProved(once, change=put_back), Reopened()] if samples else []
+        proof = [TestJobAdmitted(), ConfigProved(once, change=put_back), Reopened()] if proves else []
         title = (
             f"Reconfigure wave {number}"
             if waves

@@ -29,7 +29,7 @@ from poolkeeper.steps.matching import Matching
 from poolkeeper.steps.soak import OnSoakedBuild
 from poolkeeper.steps.vacating import VacatedJobsChecked
 from poolkeeper.workflows.pace import Pace, preview, set_deadline, terms
-from poolkeeper.workflows.waves import USUAL_WAVES, add_soak, split
+from poolkeeper.workflows.waves import USUAL_WAVES, add_soak, one_of_each_kind, split
 
 NO_WAY_BACK = (
     "it runs poolkeeper's worker, and nothing would start that again. Run the worker as a service, "
@@ -68,7 +68,7 @@ def roll(
     rolling = terms(plan, hosts, pace, eviction, drained_at=len(drain))
     if pace.waves or pace.soak:
         work.insert(work.index(Reopened()), OnSoakedBuild())
-        waves = split(plan, execute, pace.waves or USUAL_WAVES)
+        waves = split(execute, pace.waves or USUAL_WAVES, one_of_each_kind(plan, execute))
         for number, wave in enumerate(waves, 1):
             soak = pace.soak if number < len(waves) else None
             its_terms, on_failure = (

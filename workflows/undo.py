@@ -95,6 +95,11 @@ def undone(runs: list[Run]) -> set[int]:
     return {int(run.request.arguments["run"]) for run in undos}
 
 
+def not_undone(runs: list[Run]) -> list[Run]:
+    reversed_since = undone(runs)
+    return [run for run in runs if run.id not in reversed_since]
+
+
 def changed_hosts(plan: Planner, old: Run, names: list[str]) -> list[Machine]:
     if not (names := sorted(plan.inventory.machines.keys() & names)):
         raise Refused(
@@ -103,32 +108,28 @@ def changed_hosts(plan: Planner, old: Run, names: list[str]) -> list[Machine]:
     return plan.select_requested(names, None)
 
 
-def was_edited(lane: Lane) -> bool:
-    return lane.notes.reread is not None  # Putting the file back clears it.
-
-
 def was_installed_on(lane: Lane) -> bool:
     return bool(lane.notes.old_build) and lane.notes.installed != lane.notes.old_build
 
 
 def require_no_later_change(plan: Planner, old: Run, change: Step | None, hosts: list[Machine]) -> None:
     """By the ledger. The run's own checks look at the hosts themselves, for changes made by hand."""
-    ledger, later = plan.pool.ledger, later_runs(plan, old)
-    for run in (run for run in later if run.takes_hosts and run.id not in undone(later)):
+    ledger = plan.pool.ledger
+    for run in (run for run in not_undone(later_runs(plan, old)) if run.takes_hosts):
         other = reversible_step(ledger.plan(run.id))
         if run.request.workflow == undo.name or type(other) is not type(change):
             continue
         if isinstance(other, Reconfigured) and isinstance(change, Reconfigured) and other.into != change.into:
             continue
         lanes = ledger.lanes(run.id, hosts=[host.name for host in hosts]).values()
-        if again := [lane.host for lane in lanes if was_edited(lane) or was_installed_on(lane)]:
+        if again := [lane.host for lane in lanes if lane.was_reconfigured or was_installed_on(lane)]:
             raise Refused(
                 f"Run {run.id} has changed {folded(again)} since, which would be lost. Undo it first."
             )
 
 
 def undo_reconfig(plan: Planner, old: Run, change: Reconfigured, lanes: dict[str, Lane]) -> None:
-    edited = [lane for lane in lanes.values() if was_edited(lane)]
+    edited = [lane for lane in lanes.values() if lane.was_reconfigured]
     hosts = changed_hosts(plan, old, [lane.host for lane in edited])
     require_no_later_change(plan, old, change, hosts)
     if time.time() - (old.started or 0) > COPIES_KEPT:
@@ -170,11 +171,9 @@ def undo_holds(plan: Planner, old: Run, was_offline: bool, lanes: dict[str, Lane
     present = {(name, hold.owner): hold for name, each in desired.items() for hold in each.holds}
     if was_offline:
         names = [name for name in lanes if (name, by) in present]
-        later = later_runs(plan, old)
+        later = not_undone(later_runs(plan, old))
         again = (run for run in later if (run.request.workflow, run.request.by) == (old.request.workflow, by))
-        held = {
-            name for run in again if run.id not in undone(later) for name in plan.pool.ledger.lanes(run.id)
-        }
+        held = {name for run in again for name in plan.pool.ledger.lanes(run.id)}
         newer = [name for name in names if name in held]
     else:
         names = [name for name in lanes if back[name]]

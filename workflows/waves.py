@@ -11,9 +11,9 @@ from poolkeeper.values import Duration, Waves
 USUAL_WAVES = Waves("1,10%,100%")
 
 
-def split(plan: Planner, hosts: list[Machine], waves: Waves) -> list[list[Machine]]:
-    """In their order, but that the first wave has one of each kind. No wave is empty."""
-    samples = {host.name for host in one_of_each_kind(plan, hosts)}
+def split(hosts: list[Machine], waves: Waves, first: list[Machine]) -> list[list[Machine]]:
+    """In their order, but that the first wave has all of `first`. No wave is empty."""
+    samples = {host.name for host in first}
     in_order = sorted(hosts, key=lambda host: host.name not in samples)
     found, done = [], 0
     for size in [*(max(len(samples), share.of(len(hosts))) for share in waves.shares), len(hosts)]:

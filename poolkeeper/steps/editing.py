@@ -39,7 +39,7 @@ class Editing(Step, frozen=True):
 
     def text_before(self, host: Host, present: str) -> str | None:
         """A host has no copy if the edit changed nothing there, as in a file that another host shares."""
-        before = files(host).kept(f"{host.pool.ledger.site}-{self.undoes}-settings")
+        before = files(host).kept(copy_key(host, "settings", self.undoes))
         if before is None or before == present:
             return None
         if present != self.edited(host, self.edit, before):

@@ -165,7 +165,7 @@ def control_hosts(host: Host) -> list[str]:
 
     def is_unchanged(name: str) -> bool:
         lane = lanes.get(name)
-        return lane is None or not (lane.was_changed or lane.notes.reread or lane.has_host)
+        return lane is None or not (lane.was_changed_or_reconfigured or lane.has_host)
 
     others = [
         name

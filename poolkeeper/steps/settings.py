@@ -52,9 +52,12 @@ def name_copies(host: Host) -> None:
     host.notes.copies = f"{host.run.id}.{host.run.created:.0f}"
 
 
-def copy_key(host: Host, kind: str) -> str:
-    """Names the host's copy of a file as it was before this run. Older releases' runs have no note."""
-    return f"{host.pool.ledger.site}-{host.notes.copies or host.run.id}-{kind}"
+def copy_key(host: Host, kind: str, copies: str = "") -> str:
+    """Names the host's copy of a file as it was before this run, or before the run that kept `copies`.
+
+    Older releases' runs have no note.
+    """
+    return f"{host.pool.ledger.site}-{copies or host.notes.copies or host.run.id}-{kind}"
 
 
 def lost_daemons(host: Host, disk: ConfigOnDisk, running: dict[str, Daemon]) -> Iterator[str]:

@@ -33,7 +33,7 @@ class Soaked(Step, frozen=True):
             return Done()
         done = (lane for lane in host.peers().values() if lane.state == "done" and lane.host != POOL)
         changed = {
-            lane.host: lane.since - REOPENS_WITHIN for lane in done if lane.was_changed or lane.notes.reread
+            lane.host: lane.since - REOPENS_WITHIN for lane in done if lane.was_changed_or_reconfigured
         }
         if newest := [changed[name] for name in self.hosts if name in changed]:
             left, look = self.seconds - host.waited, f"look {int(LOOKS * host.waited / self.seconds)}"

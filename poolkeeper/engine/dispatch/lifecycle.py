@@ -50,7 +50,7 @@ def to_undo(progress: OpenRun) -> list[Lane]:
         if lane.was_changed and lane.host in progress.plan.vital:
             return lane.state != "done"
         has_begun = lane.step > 0 or (lane.state != "pending" and progress.stage_of(lane).reserves_at(0))
-        is_touched = lane.is_out or lane.was_changed or has_begun or lane.notes.reread is not None
+        is_touched = lane.is_out or lane.was_changed_or_reconfigured or has_begun
         return (lane.open or lane.state == "failed") and is_touched and lane.failed_in_stage is None
 
     return [

@@ -83,8 +83,16 @@ class Lane(Struct, omit_defaults=True):
         return self.host_state in CHANGED
 
     @property
+    def was_reconfigured(self) -> bool:
+        return self.notes.reread is not None  # Putting the old file back clears it.
+
+    @property
+    def was_changed_or_reconfigured(self) -> bool:
+        return self.was_changed or self.was_reconfigured
+
+    @property
     def must_finish(self) -> bool:
-        is_config_unproved = self.has_host and self.step > 0 and self.notes.reread is not None
+        is_config_unproved = self.has_host and self.step > 0 and self.was_reconfigured
         return self.host_state == "mid-change" or is_config_unproved
 
     def close(self) -> None:

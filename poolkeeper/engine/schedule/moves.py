@@ -53,7 +53,7 @@ def next_moves(
 
 def only_draining(progress: Progress) -> list[str]:
     lanes = progress.in_state("pending", "waiting")
-    return [lane.host for lane in lanes if lane.is_out and not (lane.was_changed or lane.notes.reread)]
+    return [lane.host for lane in lanes if lane.is_out and not lane.was_changed_or_reconfigured]
 
 
 class Decision:
