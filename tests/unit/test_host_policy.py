@@ -9,17 +9,17 @@ USAGE = "MemoryUsage = (ResidentSetSize + 1023) / 1024"
 
 
 @pytest.mark.parametrize(
-    ("job", "comparison", "evicted"),
+    ("job", "limit", "evicted"),
     [
-        ("", "<", True),
-        ("", ">", False),
-        (USAGE, "<", True),
-        (f"{USAGE}; ResidentSetSize = 900000", "<", False),
-        (f"{USAGE}; ResidentSetSize = 900000", ">", True),
+        ("", "MemoryUsage < 2 * Memory", True),
+        ("", "MemoryUsage > 2 * Memory", False),
+        (USAGE, "MemoryUsage < 2 * Memory", True),
+        (f"{USAGE}; ResidentSetSize = 900000", "MemoryUsage < 2 * Memory", False),
+        (f"{USAGE}; ResidentSetSize = 900000", "MemoryUsage > 2 * Memory", True),
+        ("", "CpusUsage < Cpus", True),
+        ("", "CpusUsage > Cpus", False),
     ],
 )
-def test_a_memory_limit_is_judged_for_a_job_that_has_not_reported_yet(job, comparison, evicted):
-    slot = classad2.ClassAd(
-        f'[State = "Claimed"; Memory = 100; PREEMPT = (MemoryUsage {comparison} 2 * Memory) =?= true]'
-    )
-    assert is_evicted(slot, once_measured(classad2.ClassAd(f"[{job}]")), is_known=True) is evicted
+def test_a_limit_is_judged_for_a_job_that_has_not_reported_yet(job, limit, evicted):
+    slot = classad2.ClassAd(f'[State = "Claimed"; Memory = 100; Cpus = 1; PREEMPT = ({limit}) =?= true]')
+    assert is_evicted(slot, once_measured(classad2.ClassAd(f"[{job}]"), limit), is_known=True) is evicted

@@ -18,6 +18,7 @@ POLICY = ["START", "MAXJOBRETIREMENTTIME", "DAEMON_SHUTDOWN", "DAEMON_SHUTDOWN_F
 POLICY += [name + end for name in ("PREEMPT", "SUSPEND", "WANT_SUSPEND") for end in ("", *UNIVERSES.values())]
 ANY_JOB = {"Owner": "nobody", "JobUniverse": 5, "RequestCpus": 1, "RequestMemory": 1, "RequestDisk": 1}
 PERIODIC = re.compile(r"SYSTEM_PERIODIC_(HOLD|REMOVE|VACATE)(?!.*_(NAMES|REASON|SUBCODE)$)\w*")
+MEASURED = re.compile(r"\b\w+(?:Usage|SetSize(?:Kb)?)\b", re.IGNORECASE)
 MOST_NAMED = 1000
 
 
@@ -27,22 +28,23 @@ def on_slots(startd: str, collectors: list[str], knobs: dict[str, str]) -> Polic
     told = job_ads(collectors, [job for slot in slots if (job := job_in(slot))])
     loaded = settings(startd, ["STARTD_ATTRS", *(name for name in knobs if name.endswith("START"))])
     loaded |= settings(startd, attribute_names(loaded))
+    policy = " ".join(knobs.values())
     for slot in slots:
         running = job_in(slot)
         job = told.get(running or "") or classad2.ClassAd(ANY_JOB)
         old, new = with_start(slot, loaded), with_policy(slot, knobs, loaded)
         effect.fault = effect.fault or fault_in_start(new, job)
         effect.refuses |= answer("START", old, job) is True and answer("START", new, job) is not True
-        if running and is_evicted(new, once_measured(job), is_known=running in told):
+        if running and is_evicted(new, once_measured(job, policy), is_known=running in told):
             effect.evicts.append(label(running, value(slot, "RemoteOwner", "")))
     return effect
 
 
-def once_measured(job: Any) -> Any:
-    """A job that has just started has no memory figures yet. It will use at least a little."""
+def once_measured(job: Any, policy: str) -> Any:
+    """A job that has just started has reported no use of anything yet. It will use at least a little."""
     copy = classad2.ClassAd(dict(job))
-    for name in ("ResidentSetSize", "MemoryUsage"):
-        copy[name] = value(job, name, 1)
+    for name in MEASURED.findall(policy):
+        copy[name] = value(job, name, 0.1)
     return copy
 
 
