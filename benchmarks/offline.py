@@ -33,7 +33,7 @@ def main() -> None:
 
             lab.on("wn001", f"rm {FILE} && condor_reconfig -startd")
             keeper("online", "wn002")
-            until(lambda: all(slot["Start"] is True for slot in lab.slots()), 30, "both hosts to open")
+            until(lambda: all(slot["Start"] is True for slot in lab.slots("wn001")), 30, "the host to open")
             time.sleep(1.5)
     hand, ours = median(by_hand), median(by_poolkeeper)
     print(f"offline: by hand {hand:.2f} s, poolkeeper {ours:.2f} s, {ours / hand:.2f} times as long")

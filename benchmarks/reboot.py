@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from datetime import datetime
 
-from benchmarks.upgrade import LIMIT, playbook
+from benchmarks.upgrade import LIMIT, playbook, prepare
 from sandbox import Keeper, Lab, jobs, until
 
 CORES = 4
@@ -24,7 +24,7 @@ def ansible(lab: Lab, out: int) -> float:
 
 def poolkeeper(lab: Lab, out: int) -> float:
     with Keeper(lab) as keeper:
-        keeper("status")
+        prepare(keeper)
         began = time.monotonic()
         keeper("reboot", *lab.workers, "--max-out", str(out), "--prove", "none", "--yes", timeout=LIMIT)
         return time.monotonic() - began

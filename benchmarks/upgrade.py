@@ -9,6 +9,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from sandbox import Keeper, Lab
@@ -16,6 +17,7 @@ from sandbox.lab import INSTALLS
 
 BASELINES = Path(__file__).resolve().with_name("baselines")
 LIMIT = 1800
+SSH_LINGERS = 21
 
 
 def timed(lab: Lab, *argv: str | Path) -> float:
@@ -46,9 +48,18 @@ def script(lab: Lab, install: str) -> float:
     return timed(lab, "env", f"TMPDIR={lab.folder}", sys.executable, BASELINES / "floor.py", install)
 
 
-def poolkeeper(lab: Lab, install: str) -> float:
+def prepare(keeper: Keeper) -> None:
+    """As at a site that uses poolkeeper: the service runs, and each host has been given its standing term."""
+    keeper("offline", "all", "--reason", "benchmark", status=None)
+    keeper("online", "all")
+    keeper("service", "stop")  # So that it remembers no trial start, and has no ssh connection open.
+    time.sleep(SSH_LINGERS)
+    keeper("status")
+
+
+def poolkeeper(lab: Lab, install: str, is_first_run: bool = False) -> float:
     with Keeper(lab, commands={"install": install}) as keeper:
-        keeper("status")  # Starts the service, which a site leaves running.
+        keeper("status") if is_first_run else prepare(keeper)
         began = time.monotonic()
         keeper("upgrade", "--prove", "none", "--yes", timeout=LIMIT)
         return time.monotonic() - began
@@ -58,6 +69,7 @@ TOOLS: dict[str, Callable[[Lab, str], float]] = {
     "ansible": ansible,
     "script": script,
     "poolkeeper": poolkeeper,
+    "first-run": partial(poolkeeper, is_first_run=True),
 }
 
 

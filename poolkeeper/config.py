@@ -26,7 +26,9 @@ class ConfigFile:
         self._config = load(self.path) if self.path else Config()
 
     def _modified(self) -> int:
-        return self.path.stat().st_mtime_ns if self.path and self.path.exists() else 0
+        with suppress(OSError):
+            return self.path.stat().st_mtime_ns if self.path else 0
+        return 0
 
     def current(self) -> Config:
         """A file that is broken in mid-run leaves the last good config in force."""

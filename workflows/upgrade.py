@@ -54,7 +54,8 @@ def upgrade(
         plan.written.turns_pool = "off"
         plan.each("Remove the settings", hosts, Reopened(), On(only), HoldsInForce())
     else:
-        turned_on = On(brief=True), HoldsInForce(), Advertised()
+        # A startd does not answer while it starts, so it is asked about its gate only once it is listed.
+        turned_on = On(brief=True), Advertised(), HoldsInForce()
         if plan.prove == "none":
             plan.each("Turn on what was on before", hosts, Reopened(), *turned_on)
         else:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -58,7 +58,7 @@ class Batch:
         return self._epoch + time.monotonic()
 
     def shared[T](self, name: str, ask: Callable[[], T]) -> T:
-        with self._asking:
+        with nullcontext() if name in self._answers else self._asking:
             if name not in self._answers:
                 try:
                     self._answers[name] = ask()

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Literal
+from zlib import crc32
 
 from poolkeeper.engine.host import Host
 from poolkeeper.errors import Failure, Fault
@@ -29,11 +31,22 @@ class Reading:
         self.host, self.occasion, self.daemon, self.address = host, occasion, daemon, address
         self.kind = kind_of(daemon)
         # A restart is judged for all daemons at once, by the survey that its other steps take too.
-        view = "STARTD" if (occasion, self.kind) == ("restart", "MASTER") else self.kind
+        self.view = view = "STARTD" if (occasion, self.kind) == ("restart", "MASTER") else self.kind
         self.survey = host.shell.survey(host.machine, view, as_if) if as_if else host.survey(view)
         if self.survey.config_error:
             raise Failure(f"its HTCondor config does not parse: {self.survey.config_error}")
-        self.unread = self.differences() if address else {}
+        self.unread = self.differences() if address and not self.has_run_already() else {}
+        if address and not (self.unread or as_if):
+            host.notes.configs_in_use[view] = self.digest
+
+    @cached_property
+    def digest(self) -> int:
+        knobs = self.survey.knobs
+        return crc32(repr([(name, knobs[name].value) for name in knobs if knobs[name].is_the_sites]).encode())
+
+    def has_run_already(self) -> bool:
+        """A restart on a config that this run has seen in use brings nothing new, and asking is slow."""
+        return self.occasion == "restart" and self.host.notes.configs_in_use.get(self.view) == self.digest
 
     def differences(self) -> dict[str, Knob]:
         knobs, host = self.survey.knobs, self.host

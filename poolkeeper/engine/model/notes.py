@@ -70,6 +70,7 @@ class Notes(Struct, omit_defaults=True):
     drained_for: str = ""  # The reason given to a person's own condor_drain.
     hold_changed: bool = False  # `offline` or `online` has taken or released its hold.
     reconfigured: list[str] = []  # The daemons that were told to read the gate.
+    rule_in_doubt: str = ""  # Why a rule's remedy does not go ahead.
 
     # Installs, restarts and reboots.
     access_rules: dict[str, str] | None = None
@@ -113,6 +114,9 @@ class Notes(Struct, omit_defaults=True):
     first_seen: dict[str, float] = {}  # How long the step had waited when it first saw each thing.
 
     # Changes to its config.
+    configs_in_use: dict[
+        str, int
+    ] = {}  # By kind of daemon: a digest of the site's settings that it has read.
     copies: str = ""  # Names the copies of the files that were changed.
     jobs_before: list[Job] | None = None
     reread: Reread | None = None
