@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, field
@@ -75,6 +75,7 @@ class Timeouts(Section, frozen=True):
     unreachable: Duration = Duration(60)
     start: Duration = Duration(300)
     health: Duration = Duration(30)
+    check: Duration = Duration(30)
     proof: Duration = Duration(600)
     reboot: Duration = Duration(1800)
     command: Duration = Duration(7200)
@@ -184,6 +185,16 @@ class Notify(Section, frozen=True):
             raise ValueError("long_wait must be a second or more")
 
 
+class Healing(Section, frozen=True):
+    max_held: Share = Share("10%")
+
+
+class Alertmanager(Section, frozen=True):
+    url: Url | None = None
+    token_file: Path | None = None
+    host_label: str = "instance"
+
+
 class Server(Section, frozen=True):
     listen: str = "127.0.0.1"
     port: int = 8765
@@ -229,6 +240,9 @@ class Config(Section, frozen=True):
     hooks: dict[Name, Hook] = {}
     people: dict[str, Person] = {}
     windows: dict[Name, Window] = {}
+    rules: dict[Name, Any] = {}  # Each is read by itself, so that a bad one stops nothing else.
+    healing: Healing = Healing()
+    alertmanager: Alertmanager = Alertmanager()
     quiet: dict[Name, Quiet] = {}
     chat: Chat = Chat()
     notify: Notify = Notify()

@@ -296,3 +296,11 @@ class Mattermost(Chat):
         return self.deliver(
             {"user_id": user, "channel_id": "C1", "trigger_id": secrets.token_hex(8), "context": context}
         )
+
+
+def told(endpoint, text):
+    def lines():
+        bodies = [body["message"] for _, _, status, body in endpoint.calls if status == 200]
+        return [line for body in bodies for line in body.splitlines() if text in line]
+
+    return until(lines, PATIENCE, f"a notification that says {text}")

@@ -20,6 +20,7 @@ from poolkeeper.engine.store.keys import key
 from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import NotFound, Refused
 from poolkeeper.pool.selection import folded
+from poolkeeper.rules.rule import VIA as RULE
 from poolkeeper.values import printable, read_text, span
 
 HEADLINES = {
@@ -29,9 +30,10 @@ HEADLINES = {
     "cancelled": "was cancelled",
     "host-failed": "has a failed host",
     "long-wait": "is waiting unusually long",
-    "window-failed": "",
-    "hold-broken": "",
+    **dict.fromkeys(["window-failed", "hold-broken", "freeze", "thaw"], ""),
+    **dict.fromkeys(["rule-failed", "rule-unknown", "needs-a-person", "breaker", "late"], ""),
 }
+ENDS = ("succeeded", "failed", "cancelled", "host-failed")
 TICK = 2.0
 LONGEST_PAUSE = 300
 STALE = 86400
@@ -77,7 +79,16 @@ class Notifier:
             self.pauses[name] = min(LONGEST_PAUSE, pause * 2), time.monotonic() + pause
 
     def matters(self, event: Event) -> bool:
-        return event.pool == self.pool.name and event.kind in HEADLINES and time.time() - event.time < STALE
+        if event.pool != self.pool.name or event.kind not in HEADLINES or time.time() - event.time > STALE:
+            return False
+        return not (event.kind in ENDS and self.is_a_rules(event.run))
+
+    def is_a_rules(self, run: int | None) -> bool:
+        """The rule itself tells people, once, if its runs come to nothing."""
+        try:
+            return self.ledger.run(run or 0).request.via == RULE
+        except NotFound:
+            return False
 
     def look_for_long_waits(self) -> float:
         patience = self.pool.config.notify.long_wait

@@ -29,6 +29,8 @@ from poolkeeper.workers.clock import Clock
 from poolkeeper.workers.given_back import AfterHookStarter
 from poolkeeper.workers.loop import Loop, forever
 from poolkeeper.workers.notifier import Notifier
+from poolkeeper.workers.rule_keeper import RuleKeeper
+from poolkeeper.workers.silencer import Silencer
 from poolkeeper.workers.undoing import Undoer
 
 HEARTBEAT = 1.0
@@ -96,6 +98,8 @@ class Worker:
         forever("clock", Clock(self.pool, self.presence.name).tick)
         forever("given back", AfterHookStarter(self.pool, self.presence.name).tick)
         forever("undoer", Undoer(self.pool, self.presence.name).tick)
+        forever("rules", RuleKeeper(self.pool, self.presence.name).tick)
+        forever("silencer", Silencer(self.pool, self.presence.name).tick)
         forever("notifier", notifier.tick)
         forever("long waits", notifier.look_for_long_waits)
 

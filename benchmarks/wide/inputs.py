@@ -30,6 +30,9 @@ ada = {role = "admin", slack = "ADA"}
 cron = "0 22 * * sat"
 timezone = "UTC"
 duration = "6h"
+[rules.kernel]
+constraint = "stale"
+run = "reboot"
 """
 
 

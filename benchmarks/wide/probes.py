@@ -37,9 +37,13 @@ ARGUMENTS = {
     "confirm": "{proposal}",
     "discard": "{proposal}",
     "token": "ada",
+    "rearm": "kernel",
+    "freeze": "--reason benchmark --until 1s",
     "worker": "--check",
 }
 BODIES = {
+    "alerts": {"alerts": [{"labels": {"alertname": "DiskFailing", "instance": "cm:9100"}}]},
+    "freeze": {"reason": "benchmark", "until": "1s"},
     "amend": {"max_out": "10%"},
     "previews": {"workflow": "reboot", "arguments": {"hosts": ["all"]}},
     "runs": {"workflow": "reboot", "arguments": {"hosts": ["all"], "at": "1d"}},
@@ -102,7 +106,8 @@ def command_line(at: Installation) -> Iterator[Probe]:
 
 def request(at: Installation, method: str, route: str) -> Work:
     last = route.rpartition("/")[2]
-    path = route.format(number=at.run_to(last) if last in VERBS else at.number, host=at.host, job=at.job)
+    number = at.run_to(last) if last in VERBS else at.number
+    path = route.format(number=number, host=at.host, job=at.job, name="kernel")
     body = {"host": at.another_host} if last == "skip" else BODIES.get(last) if method == "post" else None
 
     def send() -> str | None:

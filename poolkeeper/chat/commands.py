@@ -4,7 +4,7 @@ import re
 
 import click
 
-from poolkeeper.chat import reading, requesting
+from poolkeeper.chat import reading, requesting, rules
 from poolkeeper.chat.messages import Message, table
 from poolkeeper.chat.requesting import Visit
 from poolkeeper.engine.workflow import WORKFLOWS
@@ -73,7 +73,8 @@ def amend(visit: Visit, /, number: int, **values: str | None) -> Message:
 def offered() -> dict[str, click.Command]:
     workflows = map(requesting.workflow_command, WORKFLOWS.values())
     every = [*workflows, requesting.confirm, requesting.discard, *map(steering, VERBS), amend]
-    return {str(command.name): command for command in [*every, *reading.group.commands.values()]}
+    every += [*reading.group.commands.values(), *rules.group.commands.values()]
+    return {str(command.name): command for command in every}
 
 
 def named(name: str) -> click.Command:

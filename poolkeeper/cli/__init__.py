@@ -32,6 +32,7 @@ COMMANDS = {
         "inspection": ["inspect", "doctor"],
         "jobs": ["jobs", "why"],
         "windows": ["windows"],
+        "rules": ["rules", "rearm", "freeze", "thaw"],
     },
     "Running poolkeeper": {
         "setup": ["init"],

@@ -95,6 +95,15 @@ class Session:
         return RequestHandler(self.config, self.ledger_of(pool))
 
     @cached_property
+    def handler_without_workers(self) -> RequestHandler:
+        """Starts none, since a worker would act on the config's rules."""
+        from poolkeeper.requests.handler import RequestHandler
+
+        self._admitted_service  # noqa: B018
+        self._require_own_pool(ledger := self._connect(self.pool))
+        return RequestHandler(self.config, ledger)
+
+    @cached_property
     def handler(self) -> RequestHandler:
         """Waits for a private worker that has only just been started."""
         handler = self.handler_of(self.pool)

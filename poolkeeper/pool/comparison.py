@@ -37,8 +37,8 @@ class Comparison(NamedTuple):
     def is_worse(self, beyond_chance: float) -> bool:
         return self.chance < beyond_chance and self.here.bad - self.expected >= LEAST_EXCESS * self.here.jobs
 
-    def __str__(self) -> str:
-        here = f"{self.here.bad} of {counted(self.here.jobs, 'job')} ended badly on the changed hosts"
+    def describe(self, where: str = "on the changed hosts") -> str:
+        here = f"{self.here.bad} of {counted(self.here.jobs, 'job')} ended badly {where}"
         elsewhere = f"{self.elsewhere.bad} of {self.elsewhere.jobs} of the same owners' elsewhere"
         return f"{here}, against {elsewhere}" + (f". Most often: {self.commonest}" if self.commonest else "")
 
@@ -78,17 +78,18 @@ def ends(ours: list[JobStart], theirs: list[JobStart]) -> tuple[list[str], list[
     """For each job whose fate is known, its trouble, or "" for none."""
     usual = median([each.seconds for each in theirs if not each.trouble] or [0])
 
-    def trouble(each: JobStart) -> str:
-        is_very_short = not each.running and each.seconds < min(SHORT, usual / SHORTER_BY)
-        return each.trouble or VERY_SHORT * is_very_short
-
     # One that still runs has done well only if it has outlasted every one of its like that went wrong.
-    danger = max((each.seconds for each in (*ours, *theirs) if trouble(each)), default=0)
+    danger = max((each.seconds for each in (*ours, *theirs) if trouble_of(each, usual)), default=0)
     our_ends, their_ends = (
-        [trouble(each) for each in side if not each.running or each.seconds > danger]
+        [trouble_of(each, usual) for each in side if not each.running or each.seconds > danger]
         for side in (ours, theirs)
     )
     return our_ends, their_ends
+
+
+def trouble_of(start: JobStart, usual_seconds: float) -> str:
+    is_very_short = not start.running and start.seconds < min(SHORT, usual_seconds / SHORTER_BY)
+    return start.trouble or VERY_SHORT * is_very_short
 
 
 def tally(troubles: list[str]) -> Tally:

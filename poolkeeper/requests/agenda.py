@@ -35,8 +35,7 @@ def caller_of(name: str) -> Caller:
 
 
 def request_of(name: str, window: Window) -> Request:
-    words = [word for word in grammar.split(window.run or "") if word not in ("--yes", "-y", "--detach")]
-    workflow, arguments = grammar.parse(words)
+    workflow, arguments = grammar.parse_configured(window.run or "")
     if arguments.keys() & {"at", "window"}:
         raise Refused("A window's run takes neither --at nor --window.")
     return make_request(workflow, {"reason": f"window {name}", **arguments, "window": name}, caller_of(name))

@@ -98,3 +98,8 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
     except click.ClickException as error:
         raise Refused(error.format_message()) from None
     return workflow.name, given(context, context.params)
+
+
+def parse_configured(line: str) -> tuple[str, dict[str, Any]]:
+    """A run in the config, which may have been pasted from a terminal."""
+    return parse([word for word in split(line) if word not in ("--yes", "-y", "--detach")])

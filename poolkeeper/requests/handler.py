@@ -96,14 +96,21 @@ class RequestHandler:
         """The freeze, window or time that a run made now would wait for, if any."""
         now, scope = time.time(), plan.scope or workflow_named(request.workflow).scope
         run = Run(0, self.ledger.pool, request, "", scope, "queued", now)
-        return timing.permit(self.config_file.current(), run, plan, now).why
+        return timing.permit(self.config_file.current(), run, plan, now, self.ledger.freeze()).why
 
     def needs_approval(self, request: Request, plan: Plan, caller: Caller) -> bool:
         workflow, config = workflow_named(request.workflow), self.config_file.current()
         return rights.needs_approval(caller, workflow, request, plan, self.ledger, config)
 
-    def submit(self, request: Request, plan: Plan, caller: Caller, once: str | None = None) -> Run:
-        """Store a request with the plan that was previewed. A repeat of `once` makes no second run."""
+    def submit(
+        self,
+        request: Request,
+        plan: Plan,
+        caller: Caller,
+        once: str | None = None,
+        along: Callable[[Change, Run], None] = lambda change, run: None,
+    ) -> Run:
+        """Store a request with the plan that was previewed. `Ledger.add_run` explains `once` and `along`."""
         config, workflow, now = self.config_file.current(), workflow_named(request.workflow), time.time()
         rights.check_request(caller, workflow, request)
         waits, words = self.needs_approval(request, plan, caller), title(request)
@@ -115,7 +122,7 @@ class RequestHandler:
                 run.needs_second_person = True
             return run
 
-        return self.ledger.add_run(make, plan, once)
+        return self.ledger.add_run(make, plan, once, along)
 
     def command(
         self, verb: str, number: int, caller: Caller, host: str | None = None, plan_version: int | None = None
@@ -141,6 +148,18 @@ class RequestHandler:
             change.record("amend", f"{changes}, by {caller.name} ({caller.via})", run=number, by=caller.name)
 
         return self._steer("amend", number, caller, None, edit)
+
+    def withdraw(self, number: int, hosts: list[str], caller: Caller) -> None:
+        """Take hosts that no longer need it out of a run that has started, unless it has changed them."""
+
+        def edit(run: Run, change: Change) -> None:
+            if not run.ended:
+                run.orders += [Order("withdraw", host) for host in hosts]
+                change.record(
+                    "withdraw", f"withdrawn by {caller.name}", run=number, hosts=hosts, by=caller.name
+                )
+
+        self._steer("withdraw", number, caller, None, edit)
 
     def _steer(
         self,
@@ -192,6 +211,7 @@ def apply_command(run: Run, verb: str, caller: Caller, hosts: list[str]) -> None
             run.state = "running" if run.started else "queued"
         case "cancel", "awaiting-approval" | "queued" | "paused" | "failed" if not run.started:
             run.state, run.ended, run.status = "cancelled", time.time(), f"Cancelled by {caller.name}."
+            run.cancelled_by = caller.name
         case "cancel", "running" | "paused" | "failed":
             run.state, run.cancelled_by, run.ended = "running", run.cancelled_by or caller.name, None
         case "retry", "failed" if not run.started:

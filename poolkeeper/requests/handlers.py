@@ -22,6 +22,10 @@ class RequestHandlers:
         """For runs, events and tokens, which all pools share."""
         return self.handler(self.config.pool_names[0]).ledger
 
+    def ledgers(self, pool: str | None) -> list[Ledger]:
+        """With None, every pool's."""
+        return [self.handler(name).ledger for name in ([pool] if pool else self.config.pool_names)]
+
     def handler(self, pool: str | None) -> RequestHandler:
         """With None, that of the only pool."""
         return self._open_handler(self.config.choose_pool(pool))

@@ -3,6 +3,8 @@
 import re
 import time
 
+from msgspec.structs import replace
+
 from poolkeeper.engine.model.lane import POOL
 from poolkeeper.engine.model.plan import Plan, Stage
 from poolkeeper.engine.model.run import Request
@@ -14,10 +16,14 @@ from poolkeeper.errors import Refused, suggestion
 from poolkeeper.pool.selection import words
 from poolkeeper.requests.hooks import EXPIRY, add_hooks
 from poolkeeper.requests.questions import question
+from poolkeeper.rules.rule import VIA as RULE
+from poolkeeper.rules.rule import rule_of
 from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.gate import Closed, Reopened
 from poolkeeper.steps.hooks import Expired
 from poolkeeper.steps.proof import TestJobWithdrawn
+from poolkeeper.steps.rules import ReleasedByRule, StillNeeded
+from poolkeeper.workflows.offline import online
 from poolkeeper.workflows.proving import add_proof
 from poolkeeper.workflows.undo import require_undoable
 
@@ -40,6 +46,8 @@ def write_plan(pool: Pool, request: Request, confirmed_hosts: frozenset[str] | N
         windows.require(pool.config, request.window, pool.name)
     if request.via == EXPIRY:
         planner.add("Release", request.arguments["hosts"], [Expired()])
+    elif request.via == RULE and workflow is online:
+        planner.add("Release", request.arguments["hosts"], [ReleasedByRule()])
     else:
         workflow.write(planner)
         require_known_hosts(planner)
@@ -47,6 +55,7 @@ def write_plan(pool: Pool, request: Request, confirmed_hosts: frozenset[str] | N
         if workflow.changes_hosts:
             add_proof(planner)
             require_undoable(planner)
+            ask_the_rule_again(planner)
     plan = planner.written
     plan.scope = planner.scope
     hosts = list(dict.fromkeys(host for stage in plan.stages for host in stage.hosts if host != POOL))
@@ -86,6 +95,20 @@ def protect_queues(planner: Planner) -> None:
                 )
                 stages[index] = planner.with_steps(stage, steps)
                 break
+
+
+def ask_the_rule_again(planner: Planner) -> None:
+    """A remedy may wait for days, so its condition is looked at again just before each host is changed."""
+    request, stages = planner.request, planner.written.stages
+    if request.via != RULE or not (rule := rule_of(request.by)):
+        return
+    for index, stage in enumerate(stages):
+        if stage.phase == "work" and (at := stage.reserves_from) is not None:
+            steps = list(map(load, stage.steps))
+            steps.insert(at, StillNeeded(rule))
+            if (rolling := stage.rolling) and at < rolling.drained_at:
+                rolling = replace(rolling, drained_at=rolling.drained_at + 1)
+            stages[index] = planner.with_steps(replace(stage, rolling=rolling), steps)
 
 
 def has_access_point(planner: Planner, stage: Stage) -> bool:

@@ -96,7 +96,8 @@ def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Statu
                 jobs[name].append(job)
     rows = host_table(pool.ledger).rows
     described = [describe(h, seen.get(h.name), jobs[h.name], rows.get(h.name)) for h in batch.hosts]
-    return Status(described, inventory.warnings)
+    frozen = [f"The pool is {freeze}."] if (freeze := pool.ledger.freeze()) else []
+    return Status(described, [*inventory.warnings, *frozen])
 
 
 def host_table(ledger: Ledger) -> HostTable:

@@ -58,7 +58,7 @@ class Soaked(Step, frozen=True):
         if found.is_worse(CHANCE_AT_THE_END if is_over else CHANCE_MEANWHILE):
             host.notes.first_seen.clear()
             host.notes.soak_failed = time.time()
-            raise Failure(f"in the soak of wave {self.wave}, {found}")
+            raise Failure(f"in the soak of wave {self.wave}, {found.describe()}")
         if is_over:
             self.report(host, found, unread)
 
@@ -71,7 +71,7 @@ class Soaked(Step, frozen=True):
         elif found.unmatched > found.ended:
             host.notes.question = f"too little evidence in the soak of wave {self.wave}: {unmatched}{gaps}"
         else:
-            host.remark(f"In the soak of wave {self.wave}, {found}{gaps}.")
+            host.remark(f"In the soak of wave {self.wave}, {found.describe()}{gaps}.")
 
 
 def recent_attempts(host: Host, since: float) -> tuple[list[JobStart], list[str]]:

@@ -11,7 +11,7 @@ from poolkeeper.requests import views
 from poolkeeper.sections import Role
 from poolkeeper.web.answers import answer
 from poolkeeper.web.openapi import arguments_schema, documented
-from poolkeeper.web.site import TheCaller, TheDesk, TheSite, signed_in
+from poolkeeper.web.site import TheCaller, TheHandler, TheSite, signed_in
 
 router = APIRouter(dependencies=[Depends(signed_in)])
 
@@ -54,6 +54,6 @@ def workflows() -> Response:
 
 
 @router.get("/hosts/{host}/history", **documented(Events))
-def history(handler: TheDesk, host: str, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
+def history(handler: TheHandler, host: str, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Response:
     """List what was done to a host, newest first."""
     return answer(Events(list(islice(views.history(handler.ledger, host), limit))))

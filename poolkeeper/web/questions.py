@@ -9,7 +9,7 @@ from poolkeeper.pool.condor.queued import JobState
 from poolkeeper.requests import doctor, inspection, jobs, rights, status
 from poolkeeper.web.answers import answer
 from poolkeeper.web.openapi import documented
-from poolkeeper.web.site import TheCaller, TheDesk, TheSite, signed_in
+from poolkeeper.web.site import TheCaller, TheHandler, TheSite, signed_in
 
 Words = Annotated[list[str], Query(default_factory=list)]
 
@@ -17,7 +17,7 @@ router = APIRouter(dependencies=[Depends(signed_in)])
 
 
 @router.get("/hosts", **documented(status.Status))
-def list_hosts(site: TheSite, handler: TheDesk, hosts: Words, constraint: str | None = None) -> Response:
+def list_hosts(site: TheSite, handler: TheHandler, hosts: Words, constraint: str | None = None) -> Response:
     """Show each host's state, jobs and holds."""
 
     def ask() -> status.Status:
@@ -27,7 +27,7 @@ def list_hosts(site: TheSite, handler: TheDesk, hosts: Words, constraint: str | 
 
 
 @router.get("/hosts/{host}", **documented(inspection.Inspection))
-def inspect(caller: TheCaller, handler: TheDesk, host: str, settings: Words) -> Response:
+def inspect(caller: TheCaller, handler: TheHandler, host: str, settings: Words) -> Response:
     """Show a host's version, folders, daemons and slots. Admins may name settings too."""
     if settings:
         rights.check_admin(caller, "read a host's settings")
@@ -35,7 +35,7 @@ def inspect(caller: TheCaller, handler: TheDesk, host: str, settings: Words) -> 
 
 
 @router.get("/doctor", **documented(doctor.Diagnosis))
-def diagnose(caller: TheCaller, handler: TheDesk, hosts: Words) -> Response:
+def diagnose(caller: TheCaller, handler: TheHandler, hosts: Words) -> Response:
     """Say whether the pool can be maintained safely. For admins, since it logs in to each host."""
     rights.check_admin(caller, "run doctor")
     return answer(handler.ask(doctor.doctor, hosts))
@@ -43,7 +43,7 @@ def diagnose(caller: TheCaller, handler: TheDesk, hosts: Words) -> Response:
 
 @router.get("/jobs", **documented(jobs.JobList))
 def list_jobs(
-    handler: TheDesk,
+    handler: TheHandler,
     hosts: Words,
     owner: str | None = None,
     state: JobState | None = None,
@@ -54,6 +54,6 @@ def list_jobs(
 
 
 @router.get("/jobs/{job}/why", **documented(jobs.Explanation))
-def why(handler: TheDesk, job: str) -> Response:
+def why(handler: TheHandler, job: str) -> Response:
     """Say why a job is not running."""
     return answer(handler.ask(jobs.why, job))

@@ -70,11 +70,11 @@ def signed_in(site: TheSite, request: Request, secret: Secret) -> Caller:
     raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
 
 
-def chosen_desk(
+def chosen_handler(
     site: TheSite, pool: Annotated[str | None, Query(description="Needed if there are several.")] = None
 ) -> RequestHandler:
     return site.handler(pool)
 
 
 TheCaller = Annotated[Caller, Depends(signed_in)]
-TheDesk = Annotated[RequestHandler, Depends(chosen_desk)]
+TheHandler = Annotated[RequestHandler, Depends(chosen_handler)]

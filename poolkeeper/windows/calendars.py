@@ -12,7 +12,7 @@ import recurring_ical_events
 
 from poolkeeper.errors import Refused
 from poolkeeper.values import clocks_change_at, read_text
-from poolkeeper.windows import rules
+from poolkeeper.windows import recurrence
 
 LARGEST = 1_000_000
 MOST_OCCURRENCES = 200_000
@@ -45,7 +45,9 @@ class Calendar:
                 raise ValueError("it holds calendars with different time zones. Give each a file")
             parsed.subcomponents += other.subcomponents
         for zone in parsed.walk("STANDARD") + parsed.walk("DAYLIGHT"):
-            if any(rule.get("FREQ") != ["YEARLY"] or rules.a_day(rule) > 1 for rule in each(zone, "RRULE")):
+            if any(
+                rule.get("FREQ") != ["YEARLY"] or recurrence.a_day(rule) > 1 for rule in each(zone, "RRULE")
+            ):
                 raise ValueError("a VTIMEZONE in it changes the clocks more often than yearly")
         lines = [n for n, line in enumerate(text.split("\n"), 1) if line.upper() == "BEGIN:VEVENT"]
         for line, event in zip(lines, parsed.walk("VEVENT"), strict=True):
@@ -74,7 +76,7 @@ class Calendar:
         if "UID" in event and self.starts.setdefault(identity, first) != first:
             raise ValueError("an earlier event has the same UID, so one of them would be lost")
         for rule in each(event, "RRULE"):
-            rules.check(rule, first)
+            recurrence.check(rule, first)
             self.repeating.append((rule, first))
 
     def spans(self, start: float, end: float) -> Iterator[tuple[float, float]]:
@@ -90,7 +92,7 @@ class Calendar:
     def near(self, start: float, end: float) -> set[tuple[float, float]]:
         # A day either side, for events that have no zone yet.
         since, until = datetime.fromtimestamp(start - DAY, UTC), datetime.fromtimestamp(end + DAY, UTC)
-        if sum(rules.occurrences(*rule, until.date()) for rule in self.repeating) > MOST_OCCURRENCES:
+        if sum(recurrence.occurrences(*rule, until.date()) for rule in self.repeating) > MOST_OCCURRENCES:
             raise Refused(
                 f"{self.path}: its events repeat over {MOST_OCCURRENCES:,} times by {until.date()}."
             )

@@ -153,6 +153,10 @@ class Answers(JobAnswers):
     def attempt(self, name: str, command: str) -> Outcome:
         return self._login(name).execute(command)
 
+    def checks(self, name: str, commands: dict[str, str]) -> dict[str, Outcome]:
+        host = self._login(name)
+        return {name: host.execute(command) for name, command in commands.items()}
+
     def cannot_run(self, name: str, command: str) -> str:
         self._login(name)
         return f"{command} is not found" if re.match("missing", command) else ""

@@ -78,6 +78,9 @@ class SimulatedShell(Shell):
     def attempt(self, machine: Machine | None, command: str) -> Outcome:
         return self._ask("attempt", machine.name, command) if machine else super().attempt(None, command)
 
+    def checks(self, machine: Machine, commands: Mapping[str, str], seconds: float) -> dict[str, Outcome]:
+        return dict(self._ask("checks", machine.name, dict(commands)))
+
     def cannot_run(self, machine: Machine, command: str) -> str:
         return str(self._ask("cannot_run", machine.name, command))
 

@@ -62,6 +62,10 @@ class JobAnswers(Call):
         self._daemon_at(schedd)
         return [replace(each, started=each.started or time.time()) for each in self.pool.attempts]
 
+    def changed_attempts(self, schedd: str, since: float, bookmark: int) -> tuple[list[JobStart], int]:
+        self._daemon_at(schedd)
+        return self.pool.attempts[bookmark:], len(self.pool.attempts)
+
     def refusals(
         self, collectors: list[str], machines: list[str], *_: object
     ) -> dict[str, HostRefusal | None]:

@@ -107,6 +107,14 @@ class Site:
     def await_worker(self, worker: subprocess.Popen[str]) -> None:
         until(lambda: any(f":{worker.pid}:" in w.name for w in self.ledger.workers()), PATIENCE, "a worker")
 
+    def await_leader(self, worker: subprocess.Popen[str]) -> None:
+        def leads() -> bool:
+            return any(
+                f":{worker.pid}:" in w.name and self.ledger.leads(w.name) for w in self.ledger.workers()
+            )
+
+        until(leads, PATIENCE, "the worker to lead")
+
     def _start(self, argv: list[str], log: str, **environment: str) -> subprocess.Popen[str]:
         with (self.folder / log).open("a") as output:
             return self._popen(argv, output, environment)

@@ -82,6 +82,21 @@ def test_proof(open_page):
     assert site.pool["wn001"].as_found
 
 
+def test_rules(open_page):
+    site, run = open_page("rules", workers=0)
+    for host in site.pool.hosts.values():
+        host.failing = {"! cvmfs_config probe", "! needs-restarting -r"}
+    site.pool["wn001"].failing.remove("! needs-restarting -r")
+    assert "wn001" in run("--dry-run") and not site.pool.hosts_that("closed")
+    assert "black-holes" in run("rules   ")
+    assert [rule["name"] for rule in json.loads(run("--json"))["rules"]] == ["kernel"]
+    run("freeze")
+    assert site.ledger.freeze()
+    run("thaw")
+    assert not site.ledger.freeze()
+    assert "starts again" in run("rearm")
+
+
 def test_offline(open_page):
     site, run = open_page("offline")
     host = site.pool.add_host("wn017", ["STARTD"])

@@ -2,22 +2,13 @@
 
 from poolkeeper.requests.rights import Caller
 from poolkeeper.workers.notifier import send
-from sandbox import until
-from tests.standins import PATIENCE, Endpoint
+from tests.standins import Endpoint, told
 
 
 def notify(site, *endpoints, settings=""):
     urls = [f"{endpoint.url.replace('http', 'json')}/hunter2" for endpoint in endpoints]
     (site.folder / "urls").write_text("\r\n".join(["# The admins", "nonsense://hunter2", "", *urls]))
     site.configure(f'[notify]\nurls_file = "urls"\n{settings}')
-
-
-def told(endpoint, text):
-    def lines():
-        bodies = [body["message"] for _, _, status, body in endpoint.calls if status == 200]
-        return [line for body in bodies for line in body.splitlines() if text in line]
-
-    return until(lines, PATIENCE, f"a notification that says {text}")
 
 
 def test_people_hear_of_what_needs_them_once(new_site):

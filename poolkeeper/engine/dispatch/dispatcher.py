@@ -50,7 +50,7 @@ class Dispatcher:
         self.plans: dict[int, Future[Plan]] = {}
         self.woken: set[str] = set()
         self.reopenings = Reopenings(pool.ledger)
-        self.config = pool.config
+        self.config, self.freeze = pool.config, self.ledger.freeze()
 
     def listen(self, wait: float) -> None:
         """Wait for news, and read again what has changed."""
@@ -69,6 +69,7 @@ class Dispatcher:
         """One pass over the runs, the most urgent first. Returns when the next pass is due."""
         now, runs = time.time(), sorted(self.runs.values(), key=urgency)
         self.config, line = self.pool.config, Line(self.ledger.shutdown() if runs else None)
+        self.freeze = self.ledger.freeze() if runs else None
         situation = Situation(now, self.host_table(runs), self.woken, self.outlook)
         # A change on a host in mid-step may have come too late for that step to see.
         self.woken = self.woken and self.woken & self.active_hosts()
@@ -132,7 +133,7 @@ class Dispatcher:
         is_halfway = run.scope == "pool" and any(lane.was_changed for lane in progress.lanes.values())
         if is_halfway or run.cancelled_by or run.phase != "work":
             return Permit()
-        return timing.permit(self.config, run, progress.plan, now)
+        return timing.permit(self.config, run, progress.plan, now, self.freeze)
 
     def move_lanes(self, progress: OpenRun, situation: Situation, permit: Permit, line: Line) -> None:
         run = progress.run

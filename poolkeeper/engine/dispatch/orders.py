@@ -1,4 +1,4 @@
-"""Carries out what people have asked of a run: retry, skip and amend."""
+"""Carries out what people and rules have asked of a run: retry, skip, amend and withdraw."""
 
 import time
 
@@ -61,4 +61,15 @@ def amend(progress: OpenRun, order: Order) -> bool:
     return True
 
 
-CARRY_OUT = {"retry": retry, "skip": skip, "amend": amend}
+def withdraw(progress: OpenRun, order: Order) -> bool:
+    lane = progress.lanes.get(order.host) if progress.run.phase == "work" else None
+    if lane and lane.state == "active":
+        return False
+    if lane and lane.open and not lane.was_changed_or_reconfigured:
+        progress.release([lane])
+        progress.edit(lane).end("done", "", time.time())
+        lane.remarks.append("Withdrawn by its rule, and not changed.")
+    return True
+
+
+CARRY_OUT = {"retry": retry, "skip": skip, "amend": amend, "withdraw": withdraw}

@@ -1,5 +1,7 @@
 """What each host should be like. Steps and the loop make hosts match."""
 
+import time
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -38,6 +40,7 @@ class DesiredState(Struct, omit_defaults=True):
     execute_only: bool = False
     kept_off: list[str] = []
     passes: dict[int, Pass] = {}  # For test jobs, by run.
+    changed_at: float = 0  # When a run last gave it back after a change.
     serial: int = 0
 
     @property
@@ -61,6 +64,8 @@ class DesiredState(Struct, omit_defaults=True):
         self.holds = [replace(hold, reason=why) if hold.run == run else hold for hold in self.holds]
 
     def release_run(self, run: int) -> None:
+        if (own := self.of_run(run)) and own.in_use:
+            self.changed_at = time.time()
         self.holds = [hold for hold in self.holds if hold.run != run]
         self.passes.pop(run, None)
 
@@ -97,9 +102,8 @@ class DesiredState(Struct, omit_defaults=True):
 
     def files_differ(self, other: DesiredState) -> bool:
         def in_files(desired: DesiredState) -> DesiredState:
-            return replace(
-                desired, holds=[replace(hold, in_use=False) for hold in desired.holds], resume=None, serial=0
-            )
+            holds = [replace(hold, in_use=False) for hold in desired.holds]
+            return replace(desired, holds=holds, resume=None, changed_at=0, serial=0)
 
         return in_files(self) != in_files(other)
 

@@ -5,6 +5,7 @@ import time
 from msgspec import Struct, field
 
 from poolkeeper.engine.model.run import Phase
+from poolkeeper.values import clock
 
 
 class Reopening(Struct):
@@ -19,6 +20,18 @@ class PoolShutdown(Struct):
 
     run: int
     ended: float
+
+
+class Freeze(Struct):
+    """One that a person has declared, as opposed to those of the config."""
+
+    by: str
+    reason: str
+    until: float | None
+
+    def __str__(self) -> str:
+        end = f"{clock(self.until)} or " if self.until else ""
+        return f"frozen by {self.by} ({self.reason}), until {end}`poolkeeper thaw`"
 
 
 class Ticket(Struct, omit_defaults=True):

@@ -29,9 +29,9 @@ class Request(Struct, omit_defaults=True):
 
 
 class Order(Struct):
-    """Left by a person for the loop, which alone moves lanes."""
+    """Left by a person or a rule for the loop, which alone moves lanes."""
 
-    verb: Literal["retry", "skip", "amend"]
+    verb: Literal["retry", "skip", "amend", "withdraw"]
     host: str = ""
 
 

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from poolkeeper import windows
 from poolkeeper.engine.model.plan import Plan
+from poolkeeper.engine.model.records import Freeze
 from poolkeeper.engine.model.run import Run
 from poolkeeper.errors import Refused
 from poolkeeper.sections import Config, Window
@@ -31,8 +32,10 @@ def barred(why: str, opens: float = 0) -> Permit:
     return Permit(drain=False, close=False, act=False, why=why, opens=opens)
 
 
-def permit(config: Config, run: Run, plan: Plan, now: float) -> Permit:
+def permit(config: Config, run: Run, plan: Plan, now: float, declared: Freeze | None = None) -> Permit:
     request = run.request
+    if declared and heeds_freezes(run, plan):
+        return barred(str(declared))
     if request.at is not None and now < request.at:
         return barred(f"waiting until {clock(request.at)}", request.at)
     try:

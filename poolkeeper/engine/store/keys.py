@@ -18,7 +18,8 @@ POOL:machines                 hash: host -> Machine
 POOL:partial                  that those came from a young collector, which may have missed some
 POOL:collectors               Binding: the collectors of the pool that goes by this name
 POOL:marks, POOL:applied      hashes: host -> DesiredState, and the serial last put on the host
-POOL:shutdown                 Shutdown: the run that left the pool off
+POOL:shutdown                 PoolShutdown: the run that left the pool off
+POOL:freeze                   Freeze: the one that a person has declared
 POOL:reopening                hash: host -> Reopening
 POOL:loop, POOL:term          the loop's lease, and the id of its newest Leadership
 POOL:workers, POOL:worker:ID  set of workers, and each one's Presence, which expires
@@ -29,7 +30,7 @@ POOL:glideins                 sorted set: glidein -> when it was last seen
 POOL:flocks-to:OTHER          that one pool's jobs flock to another
 flock:POOL:POOL               the run that may take down a central manager of two pools that flock
 
-Windows, notifications and chat keep keys of their own beside these.
+Windows, rules, notifications and chat keep keys of their own beside these.
 """
 
 FORMAT = 2

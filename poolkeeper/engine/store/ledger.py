@@ -15,7 +15,7 @@ from redis.retry import Retry
 from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.model.lane import Lane
 from poolkeeper.engine.model.plan import Plan
-from poolkeeper.engine.model.records import Event, PoolShutdown, Presence, Reopening, Ticket
+from poolkeeper.engine.model.records import Event, Freeze, PoolShutdown, Presence, Reopening, Ticket
 from poolkeeper.engine.model.run import Phase, Run
 from poolkeeper.engine.store import migration
 from poolkeeper.engine.store.keys import FORMAT, key
@@ -91,6 +91,10 @@ class Change(Transaction):
         name = key(self._pool, "shutdown")
         self.write(*(("SET", name, encode(shutdown)) if shutdown else ("DEL", name)))
 
+    def put_freeze(self, freeze: Freeze | None) -> None:
+        name = key(self._pool, "freeze")
+        self.write(*(("SET", name, encode(freeze)) if freeze else ("DEL", name)))
+
     def put_applied(self, serials: dict[str, int]) -> None:
         self.write_fields(key(self._pool, "applied"), dict(serials))
 
@@ -153,7 +157,7 @@ class Ledger:
         change.record(kind, text, **details)
         change.commit()
 
-    def _fields[T](self, kind: type[T], name: str, fields: Iterable[str] | None) -> dict[str, T]:
+    def records[T](self, kind: type[T], name: str, fields: Iterable[str] | None = None) -> dict[str, T]:
         if fields is None:
             stored = self.redis.hgetall(name).items()
         else:
@@ -162,13 +166,23 @@ class Ledger:
         decoder = msgspec.json.Decoder(kind)
         return {field: decoder.decode(text) for field, text in stored if text}
 
-    def add_run(self, make: Callable[[int], Run], plan: Plan, once: str | None = None) -> Run:
-        """With `once`, a repeat returns the first run."""
+    def add_run(
+        self,
+        make: Callable[[int], Run],
+        plan: Plan,
+        once: str | None = None,
+        along: Callable[[Change, Run], None] = lambda change, run: None,
+    ) -> Run:
+        """With `once`, a repeat returns the first run.
+
+        `along` adds the caller's own writes and conditions, and raises if those have ceased to hold.
+        """
         while not (once and (earlier := self.run_made_by(once))):
             run, change = make(self.redis.incr(key("last-run"))), self.change()
             if once:
                 change.expect("GET", key("once", once), gives=None)
                 change.write("SET", key("once", once), str(run.id), "EX", str(40 * 86400))
+            along(change, run)
             change.put_run(run, was=None)
             change.put_plan(run.id, plan)
             change.put_machines(plan.machines)
@@ -181,7 +195,7 @@ class Ledger:
 
     def run_made_by(self, once: str) -> Run | None:
         number = self.redis.get(key("once", once))
-        return self._fields(Run, key("runs"), [number]).get(number) if number else None
+        return self.records(Run, key("runs"), [number]).get(number) if number else None
 
     def stored_run(self, number: int) -> tuple[Run, str]:
         """The run, and the text that a change to it must expect."""
@@ -195,7 +209,7 @@ class Ledger:
     def runs(self) -> Iterator[Run]:
         """Every pool's, newest first."""
         for top in range(int(self.redis.get(key("last-run")) or 0), 0, -100):
-            yield from self._fields(Run, key("runs"), map(str, range(top, max(0, top - 100), -1))).values()
+            yield from self.records(Run, key("runs"), map(str, range(top, max(0, top - 100), -1))).values()
 
     def open_runs(self) -> list[int]:
         return sorted(map(int, self.redis.smembers(key(self.pool, "open"))))
@@ -204,20 +218,20 @@ class Ledger:
         return sorted(map(int, self.redis.smembers(key(self.pool, "to-undo"))))
 
     def unfinished_runs(self) -> list[Run]:
-        runs = self._fields(Run, key("runs"), map(str, self.open_runs()))
+        runs = self.records(Run, key("runs"), map(str, self.open_runs()))
         return [run for run in runs.values() if not run.ended]
 
     def plan(self, run: int) -> Plan:
         return decode(self.redis.get(key("run", run, "plan")), type=Plan)
 
     def lanes(self, run: int, phase: Phase = "work", hosts: Iterable[str] | None = None) -> dict[str, Lane]:
-        return self._fields(Lane, key("run", run, phase), hosts)
+        return self.records(Lane, key("run", run, phase), hosts)
 
     def tickets(self, ids: Iterable[str] | None = None) -> dict[str, Ticket]:
-        return self._fields(Ticket, key(self.pool, "tickets"), ids)
+        return self.records(Ticket, key(self.pool, "tickets"), ids)
 
     def machines(self, hosts: Iterable[str] | None = None) -> dict[str, Machine]:
-        return self._fields(Machine, key(self.pool, "machines"), hosts)
+        return self.records(Machine, key(self.pool, "machines"), hosts)
 
     def knows_hosts(self) -> bool:
         return bool(self.redis.exists(key(self.pool, "machines")))
@@ -226,17 +240,23 @@ class Ledger:
         return bool(self.redis.exists(key(self.pool, "partial")))
 
     def desired(self, hosts: Iterable[str] | None = None) -> dict[str, DesiredState]:
-        return self._fields(DesiredState, key(self.pool, "marks"), hosts)
+        return self.records(DesiredState, key(self.pool, "marks"), hosts)
 
     def applied(self, hosts: Iterable[str] | None = None) -> dict[str, int]:
-        return self._fields(int, key(self.pool, "applied"), hosts)
+        return self.records(int, key(self.pool, "applied"), hosts)
 
     def shutdown(self) -> PoolShutdown | None:
         text = self.redis.get(key(self.pool, "shutdown"))
         return decode(text, type=PoolShutdown) if text else None
 
+    def freeze(self) -> Freeze | None:
+        """The one that `poolkeeper freeze` has put in force, if any."""
+        text = self.redis.get(key(self.pool, "freeze"))
+        freeze = decode(text, type=Freeze) if text else None
+        return freeze if freeze and (freeze.until is None or time.time() < freeze.until) else None
+
     def reopening(self) -> dict[str, Reopening]:
-        return self._fields(Reopening, key(self.pool, "reopening"), None)
+        return self.records(Reopening, key(self.pool, "reopening"))
 
     def change_desired(
         self,

@@ -2,6 +2,7 @@
 
 import time
 from typing import Any
+from zlib import crc32
 
 import htcondor2
 
@@ -14,24 +15,34 @@ from poolkeeper.values import printable
 MOST_JOBS = 50_000
 HELD_BY_A_PERSON = 1
 CLOCKS_DIFFER_BY = 600
+LISTED_LATE_BY = 5
 PROJECTION = [
     *("Owner", "Cmd", "JobStatus", "JobCurrentStartDate", "EnteredCurrentStatus", "ServerTime"),
     *("RemoteHost", "LastRemoteHost", "ExitCode", "ExitBySignal", "ExitSignal", "NumShadowExceptions"),
     *("HoldReason", "HoldReasonCode", "LastHoldReason", "LastHoldReasonCode"),
+    *("GlobalJobId", "Requirements"),
 ]
 
 
 def attempts(schedd: str, since: float) -> list[JobStart]:
     """From the queue and the history, the last start of each job that started since then, by our clock."""
+    return changed_attempts(schedd, since, 0)[0]
+
+
+def changed_attempts(schedd: str, since: float, bookmark: int) -> tuple[list[JobStart], int]:
+    """Only those that have started or ended since the call that gave `bookmark`, and the next bookmark."""
     queue, earliest = htcondor2.Schedd(located(schedd)), int(since - CLOCKS_DIFFER_BY)
     on_a_host = "(RemoteHost ?: LastRemoteHost) =!= undefined"
     wanted = f"JobCurrentStartDate >= {earliest} && {TEST_JOB} =?= undefined && {on_a_host}"
+    is_news = f"max({{EnteredCurrentStatus, JobCurrentStartDate}}) >= {bookmark}"
     asked = time.time()
     ahead = clock_ahead(queue.query("true", ["ClusterId"], limit=1), asked, time.time())
-    queued = queue.query(f"{wanted} && JobStatus != {COMPLETED}", PROJECTION, limit=MOST_JOBS)
-    ended = queue.history(wanted, PROJECTION, MOST_JOBS, since=f"EnteredCurrentStatus < {earliest}")
+    queued = queue.query(f"{wanted} && JobStatus != {COMPLETED} && {is_news}", PROJECTION, limit=MOST_JOBS)
+    ended = queue.history(
+        wanted, PROJECTION, MOST_JOBS, since=f"EnteredCurrentStatus < {max(earliest, bookmark)}"
+    )
     found = (attempt(ad, time.time() + ahead, ahead) for ad in [*queued, *ended])
-    return [each for each in found if each and each.started >= since]
+    return [each for each in found if each and each.started >= since], int(asked + ahead - LISTED_LATE_BY)
 
 
 def attempt(ad: Any, now: float, ahead: float) -> JobStart | None:
@@ -49,6 +60,8 @@ def attempt(ad: Any, now: float, ahead: float) -> JobStart | None:
         seconds=(now if is_running else value(ad, "EnteredCurrentStatus", 0.0)) - started,
         running=is_running,
         trouble="" if is_running else printable(trouble)[:200],
+        id=value(ad, "GlobalJobId", "").rpartition("#")[0],
+        requirements=crc32(str(ad.get("Requirements")).encode()),
     )
 
 

@@ -97,7 +97,10 @@ class Job(Struct, frozen=True):
 
 
 class JobStart(Struct, frozen=True):
-    """One start of a job on a host. `trouble` says how it ended badly, if it did."""
+    """One start of a job on a host. `trouble` says how it ended badly, if it did.
+
+    Jobs with other `requirements`, which is a digest of theirs, may be meant for other hosts.
+    """
 
     owner: str
     program: str
@@ -106,3 +109,9 @@ class JobStart(Struct, frozen=True):
     seconds: float
     running: bool = False
     trouble: str = ""
+    id: str = ""
+    requirements: int = 0
+
+    @property
+    def cluster(self) -> str:
+        return self.id.rpartition(".")[0]

@@ -1,7 +1,9 @@
 """What HTCondor cannot do, done in a shell on the host. `host.sh` is the other end."""
 
+import math
 import re
 from collections.abc import Mapping
+from importlib.resources import files
 
 from msgspec import Struct
 
@@ -16,6 +18,7 @@ from poolkeeper.pool.ssh.trial import Trial
 from poolkeeper.values import printable
 
 MARKERS = "/var/lib/poolkeeper/commands"
+CHECKS = files(__package__).joinpath("checks.sh").read_text()
 
 
 class Survey(Struct, frozen=True):
@@ -88,6 +91,18 @@ class Shell(Ssh):
 
     def attempt(self, machine: Machine | None, command: str) -> Outcome:
         return parse_outcome(self.script(machine, call("attempt", command)))
+
+    def checks(self, machine: Machine, commands: Mapping[str, str], seconds: float) -> dict[str, Outcome]:
+        """Run named commands side by side, each for at most `seconds`. None starts while the host boots."""
+        limit = math.ceil(seconds)
+        starts = (call("start_check", name, text, str(limit)) for name, text in commands.items())
+        reports = (call("report_check", name, str(limit + 2)) for name in commands)
+        reply = self.script(machine, "\n".join([CHECKS, "! is_booting || exit 0", *starts, *reports]))
+        outcomes = dict.fromkeys(commands, Outcome(None, started=False))
+        for line in parse_reply(reply)[0]["check"]:
+            name, status, output = line.split(" ", 2)
+            outcomes[name] = Outcome(int(status) if status.isdigit() else None, printable(output).strip())
+        return outcomes
 
     def cannot_run(self, machine: Machine, command: str) -> str:
         """Why the command would not even start, if that can be told without running it."""
