@@ -109,17 +109,17 @@ def view_of(name: str, rules: remedies.Rules, cases: Mapping[str, Case], status:
     hosts = [
         HostCompliance(
             host,
-            str(Time(case.since)),
+            str(Time(case.since or case.steady_since)),
             iso(due_of(rule, case)),
             case.state,
-            case.why,
+            case.why if case.since else "a run is changing it, or has only just done so",
             case.detail if case.applies else "",
             case.held,
             case.run,
             list(map(str, case.tried)),
         )
         for host, case in sorted(cases.items())
-        if case.since
+        if case.since or case.applies
     ]
     unknown = [
         UnknownHost(host, str(Time(case.steady_since)), case.detail)

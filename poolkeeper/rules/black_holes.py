@@ -45,7 +45,10 @@ class Detector:
                 streaks[host][kind] = streak([each for each in starts if each.started >= since(host)], usual)
         lengths = {host: sum(map(len, own.values())) for host, own in streaks.items()}
         suspects = {host for host, length in lengths.items() if length >= FEWEST_JOBS}
-        controls = {kind: controls_among(by_host, suspects) for kind, by_host in jobs.items()}
+        controls = {
+            kind: controls_among(by_host, {host for host in suspects if streaks[host].get(kind)})
+            for kind, by_host in jobs.items()
+        }
         judged = sorted(suspects & doubtful, key=lambda host: -lengths[host])[:MOST_JUDGED]
         found = {host: judge(streaks[host], controls) for host in judged}
         chance = CHANCE / len(self.kinds) if self.kinds else 0
@@ -97,9 +100,9 @@ def streak(starts: list[JobStart], usual: float) -> list[JobStart]:
     return list(takewhile(lambda each: trouble_of(each, usual), latest_first))
 
 
-def controls_among(by_host: dict[str, list[JobStart]], suspects: set[str]) -> list[JobStart]:
+def controls_among(by_host: dict[str, list[JobStart]], failing: set[str]) -> list[JobStart]:
     """None if most hosts fail this kind of job, since the jobs are then at fault."""
-    others = [starts for host, starts in by_host.items() if host not in suspects]
+    others = [starts for host, starts in by_host.items() if host not in failing]
     if 2 * len(others) < len(by_host):
         return []
     others.sort(key=lambda starts: -max(each.started for each in starts))

@@ -76,7 +76,12 @@ class Case(Struct, omit_defaults=True):
         self.state, self.told = "suspected", frozenset()
 
     def rearm(self) -> None:
-        self.tried, self.told, self.state, self.why = (), frozenset(), "waiting", ""
+        self.tried, self.told, self.state, self.why = (
+            (),
+            frozenset(),
+            "waiting" if self.confirmed else "suspected",
+            "",
+        )
         self.called_off = self.given_up = self.setback = ""
         self.relapses = self.setbacks = self.not_before = 0
 

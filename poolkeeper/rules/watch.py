@@ -10,7 +10,7 @@ from functools import partial
 from queue import SimpleQueue
 
 from poolkeeper.engine.pool import Inventory, Pool
-from poolkeeper.errors import Refused, Trouble
+from poolkeeper.errors import Fault, Refused, Trouble
 from poolkeeper.pool.machine import Machine
 from poolkeeper.pool.selection import Directory, select, words
 from poolkeeper.rules import alerts, constraints
@@ -142,12 +142,17 @@ class Watch:
             return max(case.remedy_ended_at, case.closed_at) if (case := cases.get(host)) else 0
 
         since, news, condor = time.time() - WINDOW, [], self.pool.condor
-        for schedd in condor.ads("SCHEDD"):
-            with suppress(Trouble):  # The other access points' jobs still tell.
+        schedds, unread = condor.ads("SCHEDD"), list[str]()
+        for schedd in schedds:
+            try:
                 bookmark = self._bookmarks.get((name, schedd.name), 0)
                 changed = condor.query("history.changed_attempts", schedd.address, since, bookmark)
                 starts, self._bookmarks[name, schedd.name] = changed
                 news += starts
+            except Trouble as trouble:  # The other access points' jobs may still tell.
+                unread.append(f"the jobs of {schedd.name} cannot be read: {trouble}")
+        if unread and len(unread) == len(schedds):
+            raise Fault(unread[0])
         found = self._detectors[name].look(news, now := time.time(), counted_since)
         return {host: Observation(True, now, evidence) for host, evidence in found.items()}
 

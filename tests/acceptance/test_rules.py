@@ -28,9 +28,10 @@ def test_a_black_hole_is_closed_mended_proved_and_reopened_and_a_broken_batch_cl
     config = 'healing.max_held = 3\nrules.holes = {black_hole = true, offline = true, run = "repair mend"}'
     k = keeper(lab, config, {"mend": f"rm {BROKEN}"})
     k("status")
-    stream = jobs.stream(lab, at_once=18, seconds=25)
+    stream = jobs.stream(lab, at_once=18, seconds=15)
     until(lambda: stream.starts >= 12, 90, "a full pool")
-    submit = "executable = /bin/false\nshould_transfer_files = YES\npriority = 9\nqueue 30\n"
+    submit = "executable = /bin/false\nshould_transfer_files = YES\npriority = 9\n"
+    submit += "request_memory = 32\nrequest_disk = 1024\nqueue 30\n"
     lab.on("ap", "cd /tmp && runuser -u alice condor_submit", stdin=submit)
     until(lambda: lab.on("ap", "condor_history -af Cmd").count("/bin/false") == 30, 120, "the broken batch")
 

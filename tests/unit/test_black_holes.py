@@ -62,6 +62,11 @@ def test_a_broken_batch_condemns_no_host_whether_it_lands_everywhere_or_on_one()
     assert not found(before + jobs("x", 30, 1, FAILED) + jobs("a", 3, 1, FAILED, ago=25))
 
 
+def test_a_broken_batch_hides_no_black_hole():
+    batch = [job for host in "abcx" for job in jobs(host, 20, 1, FAILED, program="typo")]
+    assert found(healthy("a", "b", "c") + batch + jobs("x", 20, 1, FAILED)) == {"x"}
+
+
 def test_jobs_that_fail_by_chance_condemn_no_host():
     chance, detector = random.Random(1), Detector()
     for look in range(200):
