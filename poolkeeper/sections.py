@@ -208,7 +208,7 @@ class Quiet(Section, frozen=True):
     jobs: Literal["suspend", "vacate"] = "suspend"
 
 
-class Access(Section, frozen=True):
+class HostSettings(Section, frozen=True):
     """How one host is worked on, once its groups have had their say."""
 
     commands: dict[str, str]
@@ -272,12 +272,12 @@ class Config(Section, frozen=True):
             raise Refused(f"The config has no pool named {name}.{suggestion(name, names)}")
         return name or names[0]
 
-    def access(self, groups: Iterable[str]) -> Access:
+    def access(self, groups: Iterable[str]) -> HostSettings:
         """Later groups in the file override earlier ones."""
-        access = Access(self.commands, self.ssh, self.dropin_dir, self.gate)
+        access = HostSettings(self.commands, self.ssh, self.dropin_dir, self.gate)
         for group in (group for name, group in self.groups.items() if name in groups):
             ssh = {key: value for key, value in asdict(group.ssh).items() if value is not None}
-            access = Access(
+            access = HostSettings(
                 access.commands | group.commands,
                 replace(access.ssh, **ssh),
                 group.dropin_dir or access.dropin_dir,

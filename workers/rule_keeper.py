@@ -18,7 +18,7 @@ from poolkeeper.rules import casebook
 from poolkeeper.rules.case import Action, Case, Observation
 from poolkeeper.rules.casebook import Casebook, Outdated
 from poolkeeper.rules.decisions import RuleDecision, note
-from poolkeeper.rules.facts import Leftovers, facts_of
+from poolkeeper.rules.facts import FailedRunHolds, facts_of
 from poolkeeper.rules.outcomes import RequestState, record_result
 from poolkeeper.rules.rule import Rule, rule_of
 from poolkeeper.rules.watch import Watch
@@ -103,7 +103,7 @@ class RuleKeeper:
 
     def adopt_holds(self, book: Casebook) -> None:
         """A rule's hold with no case, as after `undo` of its release, would otherwise stay for good."""
-        leftovers = Leftovers(self.ledger)
+        leftovers = FailedRunHolds(self.ledger)
         for host, desired in self.ledger.desired().items():
             owners = [*(hold.owner for hold in desired.holds), *leftovers.among(desired, host).values()]
             for name in filter(None, map(rule_of, owners)):

@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 
 from poolkeeper import sections
 from poolkeeper.chat.messages import Message
-from poolkeeper.chat.platform import Delivery, Place, Platform, Undelivered, read_secret, send
+from poolkeeper.chat.platform import IncomingCommand, Place, Platform, Undelivered, read_secret, send
 from poolkeeper.chat.reception import Reception
 
 
@@ -55,7 +55,9 @@ class Mattermost(Platform):
         user, text, trigger, channel, url = (
             form.get(name, "") for name in ("user_id", "text", "trigger_id", "channel_id", "response_url")
         )
-        answer = self.reception.take(self, Delivery(self.name, user, text, trigger, Place(channel, url)))
+        answer = self.reception.take(
+            self, IncomingCommand(self.name, user, text, trigger, Place(channel, url))
+        )
         return self.reply(answer, public=False) if answer else {}
 
     def on_button(self, body: bytes) -> dict[str, Any] | None:
@@ -68,7 +70,7 @@ class Mattermost(Platform):
             return None
         # A press has no reply URL, so its answer is waited for. Buttons only steer, which is quick.
         answer = self.reception.answer(
-            Delivery(self.name, press.user_id, command, press.trigger_id, Place(press.channel_id, ""))
+            IncomingCommand(self.name, press.user_id, command, press.trigger_id, Place(press.channel_id, ""))
         )
         return {"ephemeral_text": as_code(answer), "skip_slack_parsing": True} if answer else {}
 

@@ -36,7 +36,7 @@ class Place(Struct):
         return REPLIES - self.replies if self.reply_url and time.time() < self.since + REPLY_LIFETIME else 0
 
 
-class Delivery(Struct):
+class IncomingCommand(Struct):
     """A command, typed or behind a button. `user` is the platform's id, which nobody can choose."""
 
     platform: str

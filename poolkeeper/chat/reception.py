@@ -8,7 +8,7 @@ from redis import RedisError
 
 from poolkeeper.chat import commands
 from poolkeeper.chat.messages import Message
-from poolkeeper.chat.platform import Delivery, Place, Platform, Undelivered, send
+from poolkeeper.chat.platform import IncomingCommand, Place, Platform, Undelivered, send
 from poolkeeper.chat.requesting import Visit
 from poolkeeper.engine.store.keys import key
 from poolkeeper.errors import Forbidden, Trouble
@@ -29,7 +29,9 @@ class Reception:
         self.clerks = ThreadPoolExecutor(CLERKS, "chat")
         self.in_hand: set[Future[Message | None]] = set()
 
-    def take(self, platform: Platform, delivery: Delivery, patience: float = PATIENCE) -> Message | None:
+    def take(
+        self, platform: Platform, delivery: IncomingCommand, patience: float = PATIENCE
+    ) -> Message | None:
         """The answer, or a word that it will follow by the reply URL. None for a repeated delivery."""
         answering = self.clerks.submit(self.answer, delivery)
         self.in_hand.add(answering)
@@ -42,7 +44,7 @@ class Reception:
         )
         return Message(["Working on it…"])
 
-    def answer(self, delivery: Delivery) -> Message | None:
+    def answer(self, delivery: IncomingCommand) -> Message | None:
         try:
             caller, digest = self.identify(delivery), delivery.digest
             if not self.handlers.ledger.redis.set(key("chat", "seen", digest), 1, nx=True, ex=REMEMBERED):
@@ -57,7 +59,7 @@ class Reception:
             log.exception("a chat command crashed", platform=delivery.platform)
             return Message(["That went wrong. The server's log says why."])
 
-    def identify(self, delivery: Delivery) -> Caller:
+    def identify(self, delivery: IncomingCommand) -> Caller:
         config, platform, user = self.handlers.config, delivery.platform, delivery.user
         names = [name for name, person in config.people.items() if user and getattr(person, platform) == user]
         if len(names) != 1:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from poolkeeper.chat import cards
 from poolkeeper.chat.messages import Button, Message, plan_lines
-from poolkeeper.chat.platform import Delivery, Place
+from poolkeeper.chat.platform import IncomingCommand, Place
 from poolkeeper.engine.model.plan import Plan
 from poolkeeper.engine.model.run import Request
 from poolkeeper.engine.store.keys import FORMAT, key
@@ -33,7 +33,7 @@ class Visit(Struct):
     """One command being dealt with. `once` is its idempotency key, and `pool` what --pool said."""
 
     handlers: RequestHandlers
-    delivery: Delivery
+    delivery: IncomingCommand
     caller: Caller
     once: str
     pool: str | None = None

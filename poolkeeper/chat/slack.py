@@ -19,7 +19,7 @@ from starlette.concurrency import run_in_threadpool
 
 from poolkeeper import sections
 from poolkeeper.chat.messages import Message
-from poolkeeper.chat.platform import TIMEOUT, Delivery, Place, Platform, Undelivered, read_secret
+from poolkeeper.chat.platform import TIMEOUT, IncomingCommand, Place, Platform, Undelivered, read_secret
 from poolkeeper.chat.reception import Reception
 
 LONGEST_BLOCK = 2900
@@ -98,8 +98,8 @@ class Slack(Platform):
         )
         ack()
 
-    def delivery(self, body: dict[str, Any], user: str, channel: str, text: str) -> Delivery:
-        return Delivery(
+    def delivery(self, body: dict[str, Any], user: str, channel: str, text: str) -> IncomingCommand:
+        return IncomingCommand(
             self.name, user, text, body.get("trigger_id", ""), Place(channel, body.get("response_url", ""))
         )
 

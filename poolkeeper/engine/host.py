@@ -22,7 +22,7 @@ from poolkeeper.pool.condor.dropins import StandingTerm
 from poolkeeper.pool.condor.facts import Ad, Command, Daemon, Startd
 from poolkeeper.pool.condor.job import Job
 from poolkeeper.pool.machine import ADDRESS, Machine
-from poolkeeper.pool.ssh.shell import Outcome, Survey
+from poolkeeper.pool.ssh.shell import DiskSurvey, Outcome
 
 
 class Batch:
@@ -90,7 +90,7 @@ class Host:
         self.moved = self.files_changed = False
         self.remarks: list[str] = []
         self.outcome: Outcome | None = None  # Of the command that this try started.
-        self._surveys: dict[str, Survey] = {}
+        self._surveys: dict[str, DiskSurvey] = {}
 
     @property
     def run(self) -> Run:
@@ -199,7 +199,7 @@ class Host:
         if self.command("health"):
             self.notes.has_health_command = True
 
-    def survey(self, daemon: str = "STARTD") -> Survey:
+    def survey(self, daemon: str = "STARTD") -> DiskSurvey:
         """Its disk as one kind of daemon would read it, looked at once for each try of a step."""
         if daemon not in self._surveys:
             self._surveys[daemon] = self.shell.survey(self.machine, daemon)

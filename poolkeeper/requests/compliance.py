@@ -104,7 +104,9 @@ def chosen(names: list[str], name: str | None) -> list[str]:
     return sorted(set(names)) if name is None else [name]
 
 
-def view_of(name: str, rules: remedies.Rules, cases: Mapping[str, Case], status: RuleStatus) -> RuleView:
+def view_of(
+    name: str, rules: remedies.CheckedRules, cases: Mapping[str, Case], status: RuleStatus
+) -> RuleView:
     rule = rules.good.get(name, Rule())
     hosts = [
         HostCompliance(

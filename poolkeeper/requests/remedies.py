@@ -16,15 +16,15 @@ LONGEST_DETAIL = 300
 THE_RULES_OWN = {"hosts": "hosts", "constraint": "--constraint", "at": "--at", "window": "--window"}
 
 
-class Rules(NamedTuple):
+class CheckedRules(NamedTuple):
     """A pool's. `bad` has what is wrong with each of the others."""
 
     good: dict[str, Rule]
     bad: dict[str, str]
 
 
-def read_rules(config: Config, pool: str) -> Rules:
-    rules = Rules({}, {})
+def read_rules(config: Config, pool: str) -> CheckedRules:
+    rules = CheckedRules({}, {})
     for name in names_in(config, pool):
         try:
             rule = read_rule(config, name)

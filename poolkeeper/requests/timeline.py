@@ -26,7 +26,7 @@ CLOCKS_DIFFER_BY = 60
 URGENCY = ["failed", "absent", "active", "waiting", "pending", "skipped", "cancelled", "done"]
 
 
-class TimelineRow(Struct):
+class AlikeHosts(Struct):
     """Hosts that stand alike. `stages` are those that they take part in, and `stage` the one they are at."""
 
     hosts: str
@@ -46,7 +46,7 @@ class Timeline(Struct):
     arguments: dict[str, Any]
     stages: list[views.StageView]
     notes: list[str]
-    rows: list[TimelineRow]
+    rows: list[AlikeHosts]
     tally: dict[str, int]
     left_out: int
     events: list[views.EventView]
@@ -70,7 +70,7 @@ def of(ledger: Ledger, run: Run) -> Timeline:
     if len(lanes) > MOST_SHOWN_SINGLY:
         groups.sort(key=lambda group: URGENCY.index(group[0][0]))
     rows = [
-        TimelineRow(
+        AlikeHosts(
             folded(lane.host for lane in group),
             len(group),
             state,

@@ -16,7 +16,7 @@ TIMEOUT = 5
 NEVER = datetime.min.replace(tzinfo=UTC)
 
 
-class Status(Struct):
+class ListedState(Struct):
     state: str
 
 
@@ -25,7 +25,7 @@ class Alert(Struct, rename="camel"):
 
     labels: dict[str, str]
     annotations: dict[str, str] | None = None
-    status: str | Status = "firing"
+    status: str | ListedState = "firing"
     starts_at: datetime = NEVER
 
 
@@ -48,7 +48,7 @@ class Silence(Struct, rename="camel"):
     created_by: str
     comment: str
     id: str = ""
-    status: Status | msgspec.UnsetType = msgspec.UNSET
+    status: ListedState | msgspec.UnsetType = msgspec.UNSET
 
 
 class Process(Struct):
@@ -68,7 +68,7 @@ class Alertmanager:
 
     def silences(self) -> list[Silence]:
         listed = self._get("silences", list[Silence])
-        return [each for each in listed if each.status != Status("expired")]
+        return [each for each in listed if each.status != ListedState("expired")]
 
     def put_silence(self, silence: Silence) -> None:
         """One with an id is extended."""

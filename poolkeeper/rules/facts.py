@@ -20,7 +20,7 @@ def facts_of(
 ) -> dict[str, HostFacts]:
     # In this order, so that the holds are never older than the outcome of the run that changed them.
     outcomes, desired = outcomes_of(ledger, cases), ledger.desired(cases)
-    owner, leftovers, untouched = owner_of(rule), Leftovers(ledger), DesiredState()
+    owner, leftovers, untouched = owner_of(rule), FailedRunHolds(ledger), DesiredState()
 
     def of_host(host: str) -> HostFacts:
         holds = (state := desired.get(host, untouched)).holds
@@ -53,7 +53,7 @@ def outcomes_of(ledger: Ledger, cases: Mapping[str, Case]) -> dict[str, RequestS
     return outcomes
 
 
-class Leftovers:
+class FailedRunHolds:
     """Finds the holds that runs have left on hosts where they failed."""
 
     def __init__(self, ledger: Ledger) -> None:

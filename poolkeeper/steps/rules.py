@@ -9,7 +9,7 @@ from poolkeeper.errors import Trouble
 from poolkeeper.rules import alerts, casebook, constraints
 from poolkeeper.rules.case import Observation
 from poolkeeper.rules.checks import run_checks
-from poolkeeper.rules.facts import Leftovers
+from poolkeeper.rules.facts import FailedRunHolds
 from poolkeeper.rules.rule import Rule, owner_of, read_rule
 from poolkeeper.steps.gate import Released
 
@@ -72,7 +72,7 @@ class ReleasedByRule(Released, frozen=True):
 
     def before(self, desired: DesiredState, host: Host) -> None:
         if not host.lane.since:
-            for run, requester in Leftovers(host.pool.ledger).among(desired, host.name).items():
+            for run, requester in FailedRunHolds(host.pool.ledger).among(desired, host.name).items():
                 if requester == host.run.request.by:
                     desired.release_run(run)
         super().before(desired, host)

@@ -13,7 +13,7 @@ from poolkeeper.engine.host import Host
 from poolkeeper.errors import Failure, Fault
 from poolkeeper.pool.condor.dropins import Dropins, StandingTerm, is_gated, path_of
 from poolkeeper.pool.ssh.knobs import ACCESS, Knob
-from poolkeeper.pool.ssh.shell import Survey
+from poolkeeper.pool.ssh.shell import DiskSurvey
 from poolkeeper.pool.ssh.trial import DAEMONS, Trial
 from poolkeeper.pool.ssh.trials import TrialCache, likeness
 from poolkeeper.steps.reading import UNSET, Occasion, Reading, not_asked_for, places, readers
@@ -72,7 +72,7 @@ def require_still_in_pool(
             raise Failure(f"it would not reach its collector ({said}). New in its config: {places(unread)}")
 
 
-def try_start(host: Host, survey: Survey, as_if: Mapping[str, str]) -> Trial:
+def try_start(host: Host, survey: DiskSurvey, as_if: Mapping[str, str]) -> Trial:
     """With the standing term in place, so that it also shows whether the gate would hold."""
     folder = host.shell.folder(host.machine)
     listed = daemon_list(
@@ -118,12 +118,12 @@ def require_working_gate(host: Host) -> None:
     require_gated(host, try_start(host, survey, {}), survey)
 
 
-def require_gated(host: Host, trial: Trial, survey: Survey) -> None:
+def require_gated(host: Host, trial: Trial, survey: DiskSurvey) -> None:
     if not all(is_gated(slot, host.site) for slot in trial.slots):
         raise no_effect(host, survey)
 
 
-def no_effect(host: Host, survey: Survey) -> Failure:
+def no_effect(host: Host, survey: DiskSurvey) -> Failure:
     pattern = r"(START|WITHINRESOURCELIMITS|_CLAUSES|^LOCAL_CONFIG_FILE)$"
     suspects = {
         name: knob for name, knob in survey.knobs.items() if knob.is_the_sites and re.search(pattern, name)

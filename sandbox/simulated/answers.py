@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from poolkeeper.errors import Denied, Fault
 from poolkeeper.pool.condor.dropins import Dropins, Gate, controller_name, stamp_name
 from poolkeeper.pool.condor.facts import Ad, Command, Daemon, Load, Slot, Startd
-from poolkeeper.pool.ssh.shell import Outcome, Survey
+from poolkeeper.pool.ssh.shell import DiskSurvey, Outcome
 from poolkeeper.pool.ssh.trial import Trial
 from sandbox.simulated.host import SimulatedHost
 from sandbox.simulated.job_answers import JobAnswers
@@ -110,10 +110,10 @@ class Answers(JobAnswers):
     def reschedule(self, schedd: str) -> None:
         self._daemon_at(schedd)[0].note("rescheduled")
 
-    def survey(self, name: str) -> Survey:
+    def survey(self, name: str) -> DiskSurvey:
         host = self._login(name)
         paths = [path for site in host.dropins for path in files_of(host, site)]
-        return Survey(time.time(), host.installed, host.config_error, {}, paths)
+        return DiskSurvey(time.time(), host.installed, host.config_error, {}, paths)
 
     def trial(self, name: str) -> Trial:
         self._login(name)

@@ -13,7 +13,7 @@ from poolkeeper.pool.condor.dropins import Dropins
 from poolkeeper.pool.condor.proof import Draft, Result, TestJob
 from poolkeeper.pool.machine import Machine
 from poolkeeper.pool.ssh.proof import TestQueue
-from poolkeeper.pool.ssh.shell import Outcome, Shell, Survey
+from poolkeeper.pool.ssh.shell import DiskSurvey, Outcome, Shell
 from poolkeeper.pool.ssh.trial import Trial
 from sandbox.simulated.pool import DOMAIN
 
@@ -48,8 +48,8 @@ class SimulatedShell(Shell):
         with self._places:
             return self._ask_pool(*call)
 
-    def survey(self, machine: Machine, daemon: str = "STARTD", as_if: Mapping[str, str] = {}) -> Survey:
-        survey: Survey = self._ask("survey", machine.name)
+    def survey(self, machine: Machine, daemon: str = "STARTD", as_if: Mapping[str, str] = {}) -> DiskSurvey:
+        survey: DiskSurvey = self._ask("survey", machine.name)
         return survey
 
     def trial(self, machine: Machine, daemons: list[str], as_if: Mapping[str, str]) -> Trial:

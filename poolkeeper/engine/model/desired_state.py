@@ -5,7 +5,15 @@ import time
 from msgspec import Struct
 from msgspec.structs import replace
 
-from poolkeeper.pool.condor.dropins import DaemonsHeldOff, Dropins, ExecuteOnly, Gate, KeptOff, Pass, Quiet
+from poolkeeper.pool.condor.dropins import (
+    DaemonsHeldOff,
+    Dropins,
+    ExecuteOnly,
+    Gate,
+    OffByPerson,
+    Pass,
+    Quiet,
+)
 from poolkeeper.sections import Jobs
 
 
@@ -96,7 +104,7 @@ class DesiredState(Struct, omit_defaults=True):
     def dropins(self, jobs: Jobs) -> Dropins:
         role, off = (
             ExecuteOnly() if self.execute_only else None,
-            KeptOff(self.kept_off) if self.kept_off else None,
+            OffByPerson(self.kept_off) if self.kept_off else None,
         )
         return Dropins(self.serial, self.gate(jobs), self.swap, self.quiet, role, off)
 

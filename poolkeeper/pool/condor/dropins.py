@@ -114,7 +114,7 @@ else
 endif{"\nCATALOG_SPACE = 0" if self.older_peers else ""}"""
 
 
-class KeptOff(Struct, frozen=True):
+class OffByPerson(Struct, frozen=True):
     """Keeps a master from starting daemons that a person had turned off, by making it their controller."""
 
     daemons: list[str]
@@ -198,7 +198,7 @@ class Dropins(Struct, frozen=True):
     swap: DaemonsHeldOff | None = None
     quiet: Quiet | None = None
     role: ExecuteOnly | None = None
-    off: KeptOff | None = None
+    off: OffByPerson | None = None
     term: StandingTerm | Literal["gone"] | None = None
 
     def files(self, folder: str, site: str, host: str) -> dict[str, str | None]:

@@ -21,7 +21,7 @@ MARKERS = "/var/lib/poolkeeper/commands"
 CHECKS = files(__package__).joinpath("checks.sh").read_text()
 
 
-class Survey(Struct, frozen=True):
+class DiskSurvey(Struct, frozen=True):
     """A host's disk, as opposed to its running daemons.
 
     `make_up` is what else, beside its build and its knobs, decides whether its daemons start.
@@ -46,7 +46,7 @@ class Outcome(Struct, frozen=True):
 
 
 class Shell(Ssh):
-    def survey(self, machine: Machine, daemon: str = "STARTD", as_if: Mapping[str, str] = {}) -> Survey:
+    def survey(self, machine: Machine, daemon: str = "STARTD", as_if: Mapping[str, str] = {}) -> DiskSurvey:
         """As one kind of daemon would read it. `as_if` has texts for files to hold meanwhile, by path."""
         script = call("survey", self.folder(machine), JUDGED, daemon)
         return parse_survey(self.script(machine, with_files(as_if, script)))
@@ -136,9 +136,9 @@ def with_files(texts: Mapping[str, str], script: str) -> str:
     return script
 
 
-def parse_survey(reply: str) -> Survey:
+def parse_survey(reply: str) -> DiskSurvey:
     facts, text = parse_reply(reply)
-    return Survey(
+    return DiskSurvey(
         clock=float(facts["clock"][0]),
         build="".join(facts["build"]),
         config_error=printable(text.strip()[-400:]) if facts["broken"] else "",

@@ -5,13 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 
-from poolkeeper.pool.ssh.shell import Survey
+from poolkeeper.pool.ssh.shell import DiskSurvey
 from poolkeeper.pool.ssh.trial import Trial
 
 GOOD_FOR = 3600
 
 
-def likeness(survey: Survey, host: str) -> Hashable:
+def likeness(survey: DiskSurvey, host: str) -> Hashable:
     """The same for hosts on which a trial would end alike."""
     knobs = (
         (name, knob.raw or knob.value, knob.file.replace(host, ""))
