@@ -146,7 +146,7 @@ def has_gate(host: Host, schedd: str) -> bool:
 
 
 def keeps_daemons_off(host: Host, running: dict[str, Daemon]) -> bool:
-    """Whether its master has read a `OffByPerson`. Until it reads that this is gone, `condor_on` does nothing."""
+    """Whether its master has read an `OffByPerson`. Until it reads that this is gone, `condor_on` fails."""
     found = host.notes.found
     if not host.by_ssh or not (off := (found and found.off) or set(host.machine.roles) - running.keys()):
         return False
