@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
+from poolkeeper import job_limits
 from poolkeeper.errors import Refused, suggestion
 from poolkeeper.values import Count, Duration, Share
 
@@ -64,8 +65,12 @@ class PoolConfig(Section, frozen=True):
 
 class Jobs(Section, frozen=True):
     saves_state: str | None = None
-    limit: Attribute = "AllowedJobDuration"
+    limit: str = "AllowedJobDuration"
+    longest: Duration | None = None
     preemptable: Attribute = "IsPreemptable"
+
+    def __post_init__(self) -> None:
+        job_limits.require_valid(self.limit)
 
 
 class Timeouts(Section, frozen=True):

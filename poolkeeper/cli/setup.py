@@ -15,7 +15,7 @@ from poolkeeper.pool.condor.children import Children
 from poolkeeper.pool.condor.facts import Ad
 from poolkeeper.pool.machine import HOST_NAME
 from poolkeeper.pool.selection import folded
-from poolkeeper.sections import Timeouts
+from poolkeeper.sections import Jobs, Timeouts
 from poolkeeper.values import counted, printable
 
 APT = "apt-get update && DEBIAN_FRONTEND=noninteractive apt-get -y install condor"
@@ -45,6 +45,11 @@ install = $install
 reboot = "systemctl reboot"
 # A host is reopened only once this succeeds.
 # health = "test -d /scratch"
+
+# A draining host takes the jobs that will end in time. Name only limits that your site enforces.
+[jobs]
+$limits# limit = $limit
+# longest = "72h"
 
 # Your own ssh config applies. To log in as someone other than root:
 # [ssh]
@@ -93,6 +98,7 @@ def first_config(collectors: list[str]) -> tuple[str, int]:
     try:
         ads: list[Ad] = ask("ads", collectors, "MASTER", None)
         systems = sorted(filter(None, ask("knobs.operating_systems", collectors)))
+        limits = ask("declared.count_limits", collectors, Jobs().limit)
         doubt = census.doubt(ask, collectors, ads)
     except Fault:
         raise Refused(f"The collector at {', '.join(collectors)} does not answer.") from None
@@ -108,6 +114,8 @@ def first_config(collectors: list[str]) -> tuple[str, int]:
         domains=json.dumps(sorted({ad.machine.partition(".")[2] for ad in masters})),
         systems=printable(", ".join(systems))[:200] or "not known",
         install=json.dumps(APT if {"Debian", "Ubuntu"} & set(systems) else DNF),
+        limits=f"# {limits}\n" if limits.jobs else "",
+        limit=json.dumps(limits.better or Jobs().limit),
         groups="\n".join(f"{group} = {json.dumps(hosts)}" for group, hosts in roles.items() if hosts),
     )
     return text, len(masters)

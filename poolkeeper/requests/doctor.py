@@ -1,14 +1,17 @@
 """Whether a pool can be maintained safely, and the fix for whatever stands in the way."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec import Struct
 from redis import ResponseError
 
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.store.ledger import Ledger
-from poolkeeper.errors import Refused
+from poolkeeper.errors import Refused, Trouble
+from poolkeeper.pool.condor.facts import DeclaredLimits
 from poolkeeper.pool.selection import folded
 from poolkeeper.requests import catalogue
 from poolkeeper.requests.examination import Finding, Level, examine
@@ -31,9 +34,10 @@ class Diagnosis(Struct):
     healthy: bool
     hosts_examined: int
     findings: list[Finding]
+    job_limits: str = ""
 
     @classmethod
-    def of(cls, findings: list[Finding], hosts_examined: int = 0) -> Diagnosis:
+    def of(cls, findings: list[Finding], hosts_examined: int = 0, job_limits: str = "") -> Diagnosis:
         """Hosts with the same finding share one. Problems come first."""
         alike = defaultdict[tuple[Level, str, str, str], list[str]](list)
         for each in findings:
@@ -41,10 +45,10 @@ class Diagnosis(Struct):
         merged = [Finding(*finding, hosts=hosts) for finding, hosts in sorted(alike.items())]
         for each in merged:
             each.fix = each.fix.replace("HOSTS", folded(each.hosts))
-        return cls(all(each.level != "problem" for each in merged), hosts_examined, merged)
+        return cls(all(each.level != "problem" for each in merged), hosts_examined, merged, job_limits)
 
     def rows(self) -> list[tuple[str, str]]:
-        rows = list[tuple[str, str]]()
+        rows = [("jobs", self.job_limits)] if self.job_limits else []
         for each in self.findings:
             hosts = f"{folded(each.hosts)}: " if each.hosts else ""
             rows += [(each.level, hosts + each.text), ("  fix", each.fix)]
@@ -83,7 +87,16 @@ def doctor(pool: Pool, hosts: list[str]) -> Diagnosis:
     machines = pool.select(inventory, hosts) if hosts else everyone
     for found in pool.each(examine, hosts_of(pool, [each for each in machines if not each.glidein])):
         findings += found
-    return Diagnosis.of(findings, len(machines))
+    limits = DeclaredLimits()
+    with suppress(Trouble):
+        limits = (
+            limits if hosts else pool.condor.ask_collector("declared.count_limits", pool.config.jobs.limit)
+        )
+    if limits.better:
+        text = "Draining hosts stand idle, though some jobs say how long they run."
+        fix = f"If your site enforces these limits, set under [jobs]: limit = {json.dumps(limits.better)}"
+        findings.append(Finding("warning", "job limits", text, fix))
+    return Diagnosis.of(findings, len(machines), str(limits))
 
 
 def redis_findings(ledger: Ledger) -> Iterator[Finding]:

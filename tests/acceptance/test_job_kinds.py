@@ -196,7 +196,7 @@ from poolkeeper.steps.eviction import Eviction
 true_time = time.time
 time.time = lambda: true_time() + int(sys.argv[1])
 (schedd,) = calls.ads([], "SCHEDD", None)
-(job,) = running.jobs(schedd.address, None, "AllowedJobDuration", "Preemptable", None, 900)
+(job,) = running.jobs(schedd.address, None, running.Jobs(), 900)
 print(json.dumps([job.at_stake(time.time()), job.ends - time.time(), Eviction().allows(job, time.time())]))
 """
 
@@ -216,7 +216,7 @@ import json
 from poolkeeper.pool.condor import calls, running
 
 (schedd,) = calls.ads([], "SCHEDD", None)
-before = running.jobs(schedd.address, None, "AllowedJobDuration", "Preemptable", None, 900)
+before = running.jobs(schedd.address, None, running.Jobs(), 900)
 print(len(before), flush=True)
 input()
 print(json.dumps({id.split("#")[1]: fate for id, fate in running.fates(schedd.address, before).items()}))

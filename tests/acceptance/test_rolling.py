@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from sandbox import Host, jobs, until
 from tests.acceptance.judging import (
     assert_upgraded,
@@ -11,6 +13,7 @@ from tests.acceptance.judging import (
     our_files,
     running_daemons,
     state_of,
+    stays_idle,
     wait_for_text,
 )
 
@@ -85,6 +88,27 @@ def test_a_draining_host_takes_only_jobs_that_fit_and_never_reboots_under_one(ne
     k("watch", run, status=1)
     assert not is_closed(lab, "wn001") and not our_files(lab) and not (lab.shared / "reboots").exists()
     assert unlimited.finish().evictions == 0
+
+
+@pytest.mark.parametrize("htcondor", ["23", "25"])
+def test_doctor_offers_the_limit_that_jobs_declare_and_a_draining_host_goes_by_it(new_lab, keeper, htcondor):
+    lab = new_lab(workers=1, htcondor=htcondor)
+    k = keeper(lab)
+    long = jobs.plain(lab, extra='+JobFlavour = "microcentury"').wait_running()
+    jobs.plain(lab, extra="+MaxWallTimeMins = 5\nhold = true")
+    diagnosis = k.json("doctor")
+    assert diagnosis["job_limits"] == "0% of 2 queued jobs declare a limit. By other attributes too, 100% do."
+    offered = diagnosis["findings"][0]["fix"].partition("[jobs]: ")[2]
+    assert f"# {offered}" in k("init", "--print").stdout
+
+    k.configure(f'[jobs]\n{offered}\nlongest = "30m"')
+    run = detached(k, "reboot", "wn001")
+    wait_for_text(k, run, f"#{long.id} (alice), due to end by")
+    too_long = [jobs.plain(lab, extra=each) for each in ("+MaxWallTimeMins = 90", '+JobFlavour = "workday"')]
+    lab.on("wn001", "condor_reconfig")  # So that the gate's file is read too.
+    for declared in ("+MaxWallTimeMins = 20", '+JobFlavour = "espresso"', ""):
+        jobs.plain(lab, extra=declared).wait_running().finish()
+    assert stays_idle(lab, *too_long) and not long.evictions
 
 
 def test_a_rolling_upgrade_keeps_jobs_running_through_the_access_points_restart(new_lab, keeper):

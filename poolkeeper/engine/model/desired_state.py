@@ -5,6 +5,7 @@ import time
 from msgspec import Struct
 from msgspec.structs import replace
 
+from poolkeeper.job_limits import seen_from_slot
 from poolkeeper.pool.condor.dropins import (
     DaemonsHeldOff,
     Dropins,
@@ -91,7 +92,7 @@ class DesiredState(Struct, omit_defaults=True):
         return Gate(
             reason="; ".join(f"{hold.reason} ({hold.owner})" for hold in self.holds),
             fits_until=fits_until,
-            limit_attribute=jobs.limit if fits_until else "",
+            limit=seen_from_slot(jobs.limit, jobs.longest) if fits_until else "",
             preemptable_attribute=jobs.preemptable if all(hold.preemptable for hold in self.holds) else "",
             stops_queue=any(hold.stops_queue for hold in self.holds),
             passes=tuple(self.passes.values()),

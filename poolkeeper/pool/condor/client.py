@@ -79,8 +79,7 @@ class Condor:
 
     def jobs(self, schedd: str, machines: list[str] | None = None) -> list[Job]:
         config = self._config.current()
-        attributes = config.jobs.limit, config.jobs.preemptable, config.jobs.saves_state
-        return list(self.query("running.jobs", schedd, machines, *attributes, float(config.rolling.downtime)))
+        return list(self.query("running.jobs", schedd, machines, config.jobs, float(config.rolling.downtime)))
 
     def vacate_job(self, job: Job) -> bool:
         return bool(self.query("running.vacate_job", job))

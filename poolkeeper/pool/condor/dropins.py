@@ -40,7 +40,7 @@ class Gate(Struct, frozen=True):
 
     reason: str
     fits_until: int = 0
-    limit_attribute: str = ""
+    limit: str = ""
     preemptable_attribute: str = ""
     stops_queue: bool = False
     passes: tuple[Pass, ...] = ()
@@ -52,7 +52,7 @@ class Gate(Struct, frozen=True):
     @property
     def admits(self) -> str:
         # Undefined, not false, without a job: a startd drops idle claims when START is false by itself.
-        limit, ways = f"TARGET.{self.limit_attribute}", [each.admits for each in self.passes]
+        limit, ways = self.limit, [each.admits for each in self.passes]
         if self.fits_until:
             ways.append(f"({limit} > 0 && time() + {limit} <= {self.fits_until})")
         if self.preemptable_attribute:

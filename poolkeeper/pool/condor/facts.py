@@ -124,3 +124,18 @@ class PolicyEffect(Struct):
     evicts: list[str] = []
     refuses: bool = False
     fault: str = ""
+
+
+class DeclaredLimits(Struct, frozen=True):
+    """Of some queued `jobs`, how many declare a limit, and how many would with a `better` expression."""
+
+    jobs: int = 0
+    declared: int = 0
+    better: str = ""
+    with_better: int = 0
+
+    def __str__(self) -> str:
+        if not self.jobs:
+            return ""
+        more = f" By other attributes too, {self.with_better / self.jobs:.0%} do." if self.better else ""
+        return f"{self.declared / self.jobs:.0%} of {self.jobs} queued jobs declare a limit.{more}"

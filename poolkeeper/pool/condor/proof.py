@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from poolkeeper.errors import Refused
+from poolkeeper.job_limits import declaring
 from poolkeeper.pool.condor.dropins import TEST_JOB, Pass
 from poolkeeper.values import printable, read_text
 
@@ -21,7 +22,7 @@ transfer_output_files = poolkeeper.out
 request_cpus = 1
 request_memory = 32
 request_disk = 1024
-MY.{limit} = {seconds}
+{limit}
 requirements = TARGET.Arch =!= undefined && TARGET.OpSys =!= undefined
 """
 # It takes only a free slot. Whatever becomes of poolkeeper, the schedd removes it in the end.
@@ -86,11 +87,12 @@ class Result(Struct, frozen=True):
     why: str = ""  # For one that is queued again, what broke its last start.
 
 
-def make_job(admitted: Pass, submit_file: Path | None, limit_attribute: str, seconds: float) -> TestJob:
+def make_job(admitted: Pass, submit_file: Path | None, limit: str, seconds: float) -> TestJob:
     if submit_file:
         text, files = site_files(submit_file)
     else:
-        text = OWN_SUBMIT_FILE.format(limit=limit_attribute, seconds=int(seconds))
+        declared = (f"MY.{name} = {value}" for name, value in declaring(limit, seconds).items())
+        text = OWN_SUBMIT_FILE.format(limit="\n".join(declared))
         files = {"poolkeeper.sh": OWN_PROGRAM.encode(), "poolkeeper.in": f"{admitted.mark}\n".encode()}
         # It is sent empty, so that a job which fails shows its own error, and not that its output is missing.
         files["poolkeeper.out"] = b""

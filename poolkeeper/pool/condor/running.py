@@ -4,9 +4,11 @@ import re
 import time
 from typing import Any
 
+import classad2
 import htcondor2
 from msgspec.structs import replace
 
+from poolkeeper.job_limits import attributes
 from poolkeeper.pool.condor import dependence
 from poolkeeper.pool.condor.calls import (
     MACHINE_OF_JOB,
@@ -22,6 +24,7 @@ from poolkeeper.pool.condor.calls import (
 )
 from poolkeeper.pool.condor.job import EVICTED, Job
 from poolkeeper.pool.condor.vacate_risk import vacate_risks
+from poolkeeper.sections import Jobs
 from poolkeeper.values import printable
 
 REMOVED, COMPLETED, HELD = 3, 4, 5
@@ -29,18 +32,19 @@ VANILLA_UNIVERSE, JAVA_UNIVERSE, PARALLEL_UNIVERSE = 5, 10, 11
 CLOCKS_AGREE = 2  # ServerTime is in whole seconds, and a query takes a moment.
 
 
-def jobs(
-    schedd: str, machines: list[str] | None, limit: str, preemptable: str, vouch: str | None, downtime: float
-) -> list[Job]:
+def jobs(schedd: str, machines: list[str] | None, site: Jobs, downtime: float) -> list[Job]:
     queue = htcondor2.Schedd(located(schedd))
     constraint = f"{ON_A_HOST} && (JobUniverse == {PARALLEL_UNIVERSE} || {one_of(MACHINE_OF_JOB, machines)})"
+    vouch, limit = site.saves_state, classad2.ExprTree(site.limit)
     vouched = queue.query(f"{constraint} && {parsed(vouch)}", ["GlobalJobId"]) if vouch else []
     saving = {ad["GlobalJobId"] for ad in vouched}
     projection = ["GlobalJobId", "Owner", "RemoteHost", "JobCurrentStartDate", "RequestCpus", "JobUniverse"]
     projection += ["WhenToTransferOutput", "SuccessCheckpointExitCode", "TransferOutFinished", "Cmd"]
     projection += ["JobLeaseDuration", "NumJobCompletions", "InteractiveJob", "AllRemoteHosts"]
     asked = time.time()
-    ads = queue.query(constraint, [*projection, *dependence.ATTRIBUTES, limit, preemptable])
+    ads = queue.query(
+        constraint, [*projection, *dependence.ATTRIBUTES, *attributes(site.limit), site.preemptable]
+    )
     ahead, dependent = clock_ahead(ads, asked, time.time()), dependence.dependent(queue, ads)
     found = [
         Job(
@@ -52,13 +56,13 @@ def jobs(
             slot=value(ad, "RemoteHost", ""),
             schedd=schedd,
             cpus=value(ad, "RequestCpus", 1),
-            limit=value(ad, limit, 0.0) or None,
+            limit=limit_of(ad, limit, None if dependence.is_local(ad) else site.longest),
             sends_files_on_evict=value(ad, "WhenToTransferOutput", "") == "ON_EXIT_OR_EVICT",
             self_checkpoints="SuccessCheckpointExitCode" in ad,
             # The shadow sets it, so it too is by the access point's clock.
             checkpointed=value(ad, "TransferOutFinished", 0.0) if "SuccessCheckpointExitCode" in ad else 0,
             saves_state=ad["GlobalJobId"] in saving,
-            preemptable=value(ad, preemptable, False),
+            preemptable=value(ad, site.preemptable, False),
             local=dependence.is_local(ad),
             dagman=dependence.is_dagman(ad),
             has_lease=value(ad, "JobLeaseDuration", 0) >= max(1, downtime),
@@ -74,6 +78,12 @@ def jobs(
     ]
     risks = vacate_risks(schedd, [job.id for job in found if job.survives_vacate], downtime)
     return [replace(job, vacate_risk=risks.get(job.id, "")) for job in found]
+
+
+def limit_of(ad: Any, limit: Any, longest: float | None = None) -> float | None:
+    if (seconds := limit.eval(ad)) is classad2.Value.Undefined:
+        return float(longest) if longest else None
+    return float(seconds) if type(seconds) in (int, float) and seconds > 0 else None
 
 
 def is_ordinary(ad: Any) -> bool:
