@@ -13,9 +13,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
+from poolkeeper.errors import Refused
 from poolkeeper.pool.condor.job import JobStart
 from poolkeeper.requests import alerting
-from poolkeeper.requests.compliance import compliance
+from poolkeeper.requests.compliance import compliance, rearm
 from poolkeeper.rules.alertmanager import Alert, Notification
 from sandbox.polling import until
 from sandbox.simulated import SimulatedHost, SimulatedPool, Site
@@ -49,7 +50,7 @@ offline = true
 run = "repair mend"
 """
 FAULT_OF = {"remount": "broken", "reboot": "broken", "patch": "stale", "mend": "black hole"}
-PATIENCE = 300
+PATIENCE = 200
 
 
 class Month:
@@ -83,6 +84,7 @@ class Month:
                 yield day, partial(self.black_hole, host)
             else:
                 yield day, partial(self.power_cut, host)
+        yield from ((day, self.look_in) for day in range(1, days))
         for day in range(1, days, 15):
             yield from ((day, partial(self.fault, host, "stale", "patch")) for host in hosts)
         yield from ((when(), self.kill_a_worker) for _ in range(days // 2))
@@ -135,6 +137,31 @@ class Month:
         self.random.choice([worker for worker in self.site.workers if worker.poll() is None]).kill()
         self.site.start_worker(wait=False)
 
+    def look_in(self) -> None:
+        """A person mends the black holes that a patch has left closed, which run no job to be found by."""
+        config, ledger = self.site.config.current(), self.site.ledger
+        for run in ledger.unfinished_runs():
+            if run.state == "failed" and run.request.by == "rule:kernel" and not run.orders:
+                self.counts["runs retried by a person"] += 1
+                for lane in ledger.lanes(run.id).values():
+                    self.mend_by_hand(self.pool[lane.host]) if lane.state == "failed" else None
+                with suppress(Refused):
+                    self.site.command("retry", run.id)
+        for each in compliance(config, ledger, "kernel").rules[0].hosts:
+            if each.state == "needs-a-person" and each.tried:
+                self.mend_by_hand(self.pool[each.name])
+                rearm(config, ledger, ADMIN, "kernel", [each.name])
+
+    def mend_by_hand(self, host: SimulatedHost) -> None:
+        self.counts["mended by a person"] += bool(host.breaks_jobs)
+        host.breaks_jobs = ""
+        host.files.discard("black hole")
+
+    def is_well(self) -> bool:
+        time.sleep(self.day / 2)
+        self.look_in()
+        return not any(self.loose_ends())
+
     def watch(self, happening: Happening) -> None:
         host, remedy = self.pool[happening.host], happening.detail
         match happening.what:
@@ -180,7 +207,7 @@ class Month:
             with self.pool.lock:
                 event()
         with suppress(TimeoutError):
-            until(lambda: not any(self.loose_ends()), PATIENCE, "the pool to be well")
+            until(self.is_well, PATIENCE, "the pool to be well")
         for limit, most in (("held", self.max_held), ("out", self.max_out)):
             if self.counts[f"most {limit}"] > most:
                 self.problems.append(

@@ -43,7 +43,7 @@ class Reporter:
             if decision := decisions.get(name):
                 if (tripped := is_tripped(decision, book)) and not status.tripped:
                     news["breaker", breaker_text(name, decision)] = decision.held_back
-                status.tripped = tripped or (status.tripped and bool(decision.held_back))
+                status.tripped = tripped or (status.tripped and decision.breaker.is_full)
                 for host, case in book.cases[name].items():
                     for kind, text in self.news_of(
                         decision.rule, case, None if jobs is None else jobs[host], now

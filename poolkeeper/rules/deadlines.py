@@ -32,7 +32,7 @@ def why_late(config: Config, rule: Rule, case: Case, jobs: Sequence[Job], now: f
             return str(refusal)
         if opening is None or opening.start > due:
             return f"Window {rule.window} does not open by then"
-    return f"It is {case.state.replace('-', ' ')}: {case.why}" if is_near and case.state != "mending" else ""
+    return f"Just now: {case.why}" if is_near and case.state != "mending" else ""
 
 
 def until_when(job: Job) -> str:

@@ -11,7 +11,7 @@ from poolkeeper.rules.rule import Rule
 from poolkeeper.values import Share, clock, span
 
 RELAPSE_WITHIN = 86400
-MOST_RELAPSES = 3
+MOST_RELAPSES = MOST_SETBACKS = 3
 SHORTEST_CALM, LONGEST_CALM = 30, 3600
 
 
@@ -41,8 +41,12 @@ class Breaker:
         share = max(1, math.floor(float(max_held[:-1]) * hosts / 100)) if max_held.endswith("%") else hosts
         self.size, self.taken = min(share, max_held.of(hosts)), taken
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.taken) >= self.size
+
     def take(self, host: str) -> bool:
-        if len(self.taken) < self.size:
+        if not self.is_full:
             self.taken.add(host)
         return host in self.taken
 
@@ -145,8 +149,8 @@ class RuleDecision:
             self.confirm(case, host)
         if case.applies:
             case.proved = False
-        is_closed = case.held or host.left_closed
-        case.counts_as_held = is_closed or (case.counts_as_held and case.run is not None)
+        # A host that a rolling remedy has failed on counts against --max-out instead.
+        case.counts_as_held = case.held or (case.counts_as_held and bool(case.run or host.left_closed))
 
     def let_verdict_stand(self, case: Case) -> None:
         """A closed host runs nothing, so only a test job can clear it. An open one is cleared by its jobs."""
@@ -269,4 +273,5 @@ class RuleDecision:
         if self.now >= case.not_before or (move.action == "remedy" and not case.setback):
             return move
         # A host that was down comes back by itself. One that cannot be held, proved or released may not.
-        return Move("waiting" if move.action == "remedy" else "needs-a-person", case.setback)
+        may_pass = move.action == "remedy" and case.setbacks < MOST_SETBACKS
+        return Move("waiting" if may_pass else "needs-a-person", case.setback)

@@ -64,11 +64,12 @@ def record_result(rule: Rule, case: Case, outcome: RequestState, now: float) -> 
             case.close(now)
         case "remedy", _ if was_withdrawn and not outcome.changed:
             pass
-        case "remedy", "absent" if rule.catches_up:
-            set_back(rule, case, f"it was down for run {run}", now)
+        case "remedy", "absent" | "failed" if rule.catches_up and not outcome.changed:
+            set_back(rule, case, f"{case.remedy} could not start on it: {outcome.why}", now)
         case "remedy", _ if outcome.changed or outcome.kind != "dropped":
             case.tried += (Try(case.remedy, run, "" if outcome.kind == "done" else outcome.why),)
-            case.failed_proof, case.proved, case.setback, case.not_before = "", False, "", 0
+            case.failed_proof, case.proved, case.setback = "", False, ""
+            case.setbacks = case.not_before = 0
             if outcome.changed:
                 case.remedy_ended_at = now
             if rule.black_hole and case.held and outcome.kind == "done":

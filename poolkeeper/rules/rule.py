@@ -51,7 +51,7 @@ class Rule(Section, frozen=True):
 
     @property
     def catches_up(self) -> bool:
-        """Whether a host that was down for a remedy is given the same one later, or the next one now."""
+        """Whether a host on which a remedy could not start gets the same one later, or the next one now."""
         return self.within is not None or not (self.offline or self.alert)
 
 

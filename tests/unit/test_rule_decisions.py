@@ -148,6 +148,17 @@ def test_a_remedy_with_no_max_out_keeps_to_max_held_even_without_offline():
     assert world.live(30, True) == ["repair remount"] and len(world.decision.held_back) == 2
 
 
+def test_a_goal_tries_again_where_its_remedy_could_not_start_and_that_takes_no_place_under_max_held():
+    world = World({"constraint": "old", "run": "reboot", "within": "7d"})
+    world.outcomes["reboot"] = RequestState("failed", "No route to host")
+    assert world.live(2, True) == ["reboot"] and world.case.state == "waiting"
+    world.set(left_closed=True)
+    assert world.live(20, True) == ["reboot"] * 2 and world.case.state == "needs-a-person"
+    assert not world.case.counts_as_held
+    del world.outcomes["reboot"]
+    assert world.live(8, True) + world.live(5, False)[:2] == ["reboot", "prove", "release"]
+
+
 def test_a_failed_proof_calls_for_the_next_remedy_and_keeps_the_host_closed():
     world = World(HEALING)
     world.outcomes["prove"] = RequestState("failed", "its test job exited with status 1")
