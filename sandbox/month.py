@@ -170,7 +170,7 @@ class Month:
             case "ran":
                 self.counts[remedy] += 1
                 if (host.name, remedy) in self.given:
-                    self.problems.append(f"{host.name} had {remedy} twice for one fault")
+                    self.problems.append(f"{host.name} had {remedy} twice for one fault: {host.gates}")
                 self.given.add((host.name, remedy))
                 if self.cure.get((host.name, FAULT_OF[remedy])) == remedy:
                     host.files.discard(FAULT_OF[remedy])

@@ -82,7 +82,7 @@ class Case(Struct, omit_defaults=True):
             "waiting" if self.confirmed else "suspected",
             "",
         )
-        self.called_off = self.given_up = self.setback = ""
+        self.called_off = self.given_up = self.setback = self.failed_proof = ""
         self.relapses = self.setbacks = self.not_before = 0
 
 

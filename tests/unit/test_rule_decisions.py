@@ -165,7 +165,8 @@ def test_a_failed_proof_calls_for_the_next_remedy_and_keeps_the_host_closed():
     made = world.live(3, True) + world.live(20, False)
     assert made[:5] == ["hold", "repair remount", "prove", "reboot", "prove"] and "release" not in made
     del world.outcomes["prove"]
-    assert world.live(70, False)[-2:] == ["prove", "release"]
+    world.case.rearm()
+    assert world.live(5, False) == ["prove", "release"]
 
 
 def test_a_closed_black_hole_is_cleared_only_by_a_test_job():
