@@ -35,14 +35,14 @@ class Detector:
         doubtful = {start.machine for start in map(self.take, news) if may_be_bad(start)}
         doubtful = {host for host in doubtful if sum(map(may_be_bad, self.on(host))) >= FEWEST_JOBS}
         jobs = {
-            kind: self.of_kind(kind, now)
+            kind: self.of_kind(kind, now, since)
             for kind in set[Kind]().union(*map(self.kinds.__getitem__, doubtful))
         }
         streaks = defaultdict[str, Streaks](dict)
         for kind, by_host in jobs.items():
             usual = usual_seconds(by_host.values())
             for host, starts in by_host.items():
-                streaks[host][kind] = streak([each for each in starts if each.started >= since(host)], usual)
+                streaks[host][kind] = streak(starts, usual)
         lengths = {host: sum(map(len, own.values())) for host, own in streaks.items()}
         suspects = {host for host, length in lengths.items() if length >= FEWEST_JOBS}
         controls = {
@@ -66,13 +66,17 @@ class Detector:
     def on(self, host: str) -> Iterable[JobStart]:
         return (start for kind in self.kinds[host] for start in self.starts[kind][host].values())
 
-    def of_kind(self, kind: Kind, now: float) -> dict[str, list[JobStart]]:
-        return {
+    def of_kind(self, kind: Kind, now: float, since: Callable[[str], float]) -> dict[str, list[JobStart]]:
+        """A host's failures from before its repair must neither condemn it nor excuse another."""
+        counted = {
             host: [
-                replace(each, seconds=now - each.started) if each.running else each for each in own.values()
+                replace(each, seconds=now - each.started) if each.running else each
+                for each in own.values()
+                if each.started >= since(host)
             ]
             for host, own in self.starts[kind].items()
         }
+        return {host: starts for host, starts in counted.items() if starts}
 
     def forget(self, before: float) -> None:
         starts = [start for host in self.kinds for start in self.on(host) if start.started >= before]

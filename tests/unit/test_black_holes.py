@@ -54,6 +54,12 @@ def test_failures_from_before_a_repair_do_not_count():
     assert not found(healthy("a", "b", "c") + jobs("x", 20, 1, FAILED), since=NOW - 10)
 
 
+def test_hosts_that_have_been_mended_hide_no_black_hole():
+    mended = [job for number in range(25) for job in jobs(f"old{number}", 20, 1, FAILED, ago=100)]
+    starts = healthy("a", "b", "c") + mended + jobs("x", 20, 1, FAILED)
+    assert set(Detector().look(starts, NOW, lambda host: (NOW - 50) * host.startswith("old"))) == {"x"}
+
+
 def test_a_broken_batch_condemns_no_host_whether_it_lands_everywhere_or_on_one():
     before = healthy("a", "b", "c", "x")
     assert not found(before + [job for host in "abcx" for job in jobs(host, 20, 1, FAILED, cluster=2)])
