@@ -98,8 +98,11 @@ def test_failed_hosts_stay_offline_and_count_against_every_run(new_site):
     other = site.submit("reboot wn008 --max-out 3")
     site.await_status(other, rf"behind run {run.id}, which has wn\[002-004\] out")
     assert closed(site) == ["wn002", "wn003", "wn004"]
+    site.pool["wn002"].cut = True  # So that it is released some seconds before it opens.
     site.run("online wn002 --force")
+    site.pool["wn002"].cut = False
     site.await_waiting(other, "wn008", "1 job")
+    assert site.pool.most_at_once() == 3
 
 
 def test_a_run_stops_when_its_failed_host_and_another_runs_fill_the_limit(new_site):

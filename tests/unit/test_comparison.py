@@ -19,7 +19,7 @@ def failed(count, seconds=600, owner="ana"):
 def test_with_one_program_it_is_fishers_exact_test():
     found = compare(failed(7) + ran(13), failed(5) + ran(95))
     assert found.chance == pytest.approx(fisher_exact([[7, 13], [5, 95]], alternative="greater").pvalue)
-    assert str(found).startswith("7 of 20 jobs ended badly on the changed hosts, against 5 of 100")
+    assert found.describe().startswith("7 of 20 jobs ended badly on the changed hosts, against 5 of 100")
 
 
 def test_a_broken_batch_that_lands_mostly_on_the_changed_hosts_is_no_evidence():

@@ -106,12 +106,14 @@ class OpenRun(Progress):
             self.edit(lane).reopen()
 
     def notice_hosts_put_back(self) -> None:
-        """A failed host no longer counts as out once a person has released the run's hold."""
+        """Once the run's hold on a failed host is released, the host counts as out only until it is open."""
         failed = {lane.host: lane for lane in self.in_state("failed") if lane.is_out}
-        desired = self.ledger.desired(failed)
+        desired, change = self.ledger.desired(failed), self.ledger.change()
         for host, lane in failed.items():
-            if not (host in desired and desired[host].of_run(self.run.id)):
+            if not (state := desired.get(host, DesiredState())).of_run(self.run.id):
+                change.put_reopening({host: Reopening(self.run.id, state.serial)})
                 self.edit(lane).reopen()
+        change.commit()  # At once, since this very pass would give its place to another host.
 
     def change_desired(
         self, hosts: list[str], edit: Callable[[str, DesiredState], None]
