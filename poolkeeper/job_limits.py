@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
 
 SECONDS_IN = {
     "AllowedJobDuration": 1,
@@ -61,6 +63,16 @@ def seen_from_slot(limit: str, longest: float | None) -> str:
     text = f"({text}) ?: {math.ceil(longest)}" if longest else text
     # With no job it must be undefined, or a default would make the gate look open.
     return f"ifThenElse(TARGET.JobUniverse > 0, {text}, undefined)"
+
+
+@cache
+def vacatable_seen_from_slot(saves_state: str | None, preemptable: str) -> str:
+    """True of the jobs that lose nothing when vacated. What is unfit for a config file is left out."""
+    ways = [f"{preemptable} == True"]
+    with suppress(ValueError):
+        require_valid(saves_state or "")
+        ways.append(f"({saves_state})")
+    return seen_from_slot(" || ".join(ways), None)
 
 
 def declaring(limit: str, seconds: float) -> dict[str, int]:

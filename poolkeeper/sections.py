@@ -183,11 +183,17 @@ class Chat(Section, frozen=True):
 
 class Notify(Section, frozen=True):
     urls_file: Path | None = None
+    owners_url_file: Path | None = None
     long_wait: Duration = Duration(86400)
 
     def __post_init__(self) -> None:
         if self.long_wait < 1:
             raise ValueError("long_wait must be a second or more")
+
+
+class Power(Section, frozen=True):
+    on: str | None = None
+    apart: Duration = Duration(2)
 
 
 class Healing(Section, frozen=True):
@@ -246,6 +252,7 @@ class Config(Section, frozen=True):
     people: dict[str, Person] = {}
     windows: dict[Name, Window] = {}
     rules: dict[Name, Any] = {}  # Each is read by itself, so that a bad one stops nothing else.
+    power: Power = Power()
     healing: Healing = Healing()
     alertmanager: Alertmanager = Alertmanager()
     quiet: dict[Name, Quiet] = {}

@@ -5,7 +5,7 @@ import time
 from msgspec import Struct
 from msgspec.structs import replace
 
-from poolkeeper.job_limits import seen_from_slot
+from poolkeeper.job_limits import seen_from_slot, vacatable_seen_from_slot
 from poolkeeper.pool.condor.dropins import (
     DaemonsHeldOff,
     Dropins,
@@ -22,6 +22,8 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     """One reason that a host is offline. It is a person's, or with `run` a run's.
 
     `in_use` means that the run has begun to change the host, so opening it could cost a job.
+    With `notice`, it only announces an outage. The host still takes jobs that end by `fits_until`, those with
+    no known limit up to `unlimited_until`, and those that lose nothing when vacated up to `vacatable_until`.
     """
 
     owner: str
@@ -33,6 +35,9 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     preemptable: bool = False
     stops_queue: bool = False
     in_use: bool = False
+    notice: bool = False
+    unlimited_until: float = 0
+    vacatable_until: float = 0
 
 
 class DesiredState(Struct, omit_defaults=True):
@@ -49,6 +54,7 @@ class DesiredState(Struct, omit_defaults=True):
     execute_only: bool = False
     kept_off: list[str] = []
     passes: dict[int, Pass] = {}  # For test jobs, by run.
+    powered_off_by: list[int] = []  # The outages that want it off.
     changed_at: float = 0  # When a run last gave it back after a change.
     serial: int = 0
 
@@ -77,6 +83,7 @@ class DesiredState(Struct, omit_defaults=True):
             self.changed_at = time.time()
         self.holds = [hold for hold in self.holds if hold.run != run]
         self.passes.pop(run, None)
+        self.powered_off_by = [other for other in self.powered_off_by if other != run]
 
     def release_swap(self, run: int) -> bool:
         """Returns whether the run had one."""
@@ -95,6 +102,10 @@ class DesiredState(Struct, omit_defaults=True):
             limit=seen_from_slot(jobs.limit, jobs.longest) if fits_until else "",
             preemptable_attribute=jobs.preemptable if all(hold.preemptable for hold in self.holds) else "",
             stops_queue=any(hold.stops_queue for hold in self.holds),
+            notice=all(hold.notice for hold in self.holds),
+            unlimited_until=int(min(hold.unlimited_until for hold in self.holds)),
+            vacatable_until=(vacatable_until := int(min(hold.vacatable_until for hold in self.holds))),
+            vacatable=vacatable_seen_from_slot(jobs.saves_state, jobs.preemptable) if vacatable_until else "",
             passes=tuple(self.passes.values()),
         )
 
@@ -112,7 +123,7 @@ class DesiredState(Struct, omit_defaults=True):
     def files_differ(self, other: DesiredState) -> bool:
         def in_files(desired: DesiredState) -> DesiredState:
             holds = [replace(hold, in_use=False) for hold in desired.holds]
-            return replace(desired, holds=holds, resume=None, changed_at=0, serial=0)
+            return replace(desired, holds=holds, resume=None, powered_off_by=[], changed_at=0, serial=0)
 
         return in_files(self) != in_files(other)
 

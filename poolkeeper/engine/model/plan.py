@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from poolkeeper.engine.model.lane import POOL, Lane
+from poolkeeper.engine.model.outage import Outage
 from poolkeeper.engine.model.run import Phase, Scope
 from poolkeeper.pool.machine import Machine
 
@@ -96,6 +97,7 @@ class Plan(Struct, dict=True):
     urgent: It goes before other whole-pool runs.
     undoes: The run that this one reverses. If that has failed, it is cancelled first.
     scope: What it works on, which for `undo` depends on that run.
+    undecided: What its requester must choose. Until then it can only be previewed.
     machines: What the request told about hosts. It is remembered with the run, and not by a preview.
     """
 
@@ -110,6 +112,8 @@ class Plan(Struct, dict=True):
     urgent: bool = False
     undoes: int | None = None
     scope: Scope | None = None
+    outage: Outage | None = None
+    undecided: str = ""
     machines: list[Machine] = []
 
     @property

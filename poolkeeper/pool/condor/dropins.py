@@ -36,7 +36,10 @@ class Pass(Struct, frozen=True):
 
 
 class Gate(Struct, frozen=True):
-    """Keeps new jobs off a host, but for those that end by `fits_until`, are preemptable, or have a pass."""
+    """Keeps new jobs off a host, but for those that end by `fits_until`, are preemptable, or have a pass.
+
+    `Hold` explains what the `notice` of an outage lets on besides.
+    """
 
     reason: str
     fits_until: int = 0
@@ -44,6 +47,10 @@ class Gate(Struct, frozen=True):
     preemptable_attribute: str = ""
     stops_queue: bool = False
     passes: tuple[Pass, ...] = ()
+    notice: bool = False
+    unlimited_until: int = 0
+    vacatable_until: int = 0
+    vacatable: str = ""
 
     @property
     def stamp(self) -> str:
@@ -55,6 +62,12 @@ class Gate(Struct, frozen=True):
         limit, ways = self.limit, [each.admits for each in self.passes]
         if self.fits_until:
             ways.append(f"({limit} > 0 && time() + {limit} <= {self.fits_until})")
+        if self.unlimited_until:
+            ways.append(
+                f"(TARGET.JobUniverse > 0 && ({limit} > 0) =!= True && time() < {self.unlimited_until})"
+            )
+        if self.vacatable_until:
+            ways.append(f"({self.vacatable} && time() < {self.vacatable_until})")
         if self.preemptable_attribute:
             ways.append(f"(TARGET.{self.preemptable_attribute} == True)")
         return " || ".join(ways) or "False"
@@ -65,7 +78,7 @@ class Gate(Struct, frozen=True):
 
     @property
     def schedd_settings(self) -> dict[str, str]:
-        closed = {"START_LOCAL_UNIVERSE": "False", "START_SCHEDULER_UNIVERSE": "False"}
+        closed = {} if self.notice else {"START_LOCAL_UNIVERSE": "False", "START_SCHEDULER_UNIVERSE": "False"}
         # From HTCondor 25.10, a DAG whose schedd stops would otherwise rest for five minutes.
         stopped = {"START_VANILLA_UNIVERSE": "False", "SCHEDULER_UNIVERSE_COOL_DOWN_DURATION": "1"}
         return closed | stopped if self.stops_queue else closed
