@@ -195,7 +195,14 @@ def test_a_proof_on_a_full_host_takes_its_next_free_slot_and_evicts_nothing(new_
 
     assert first.finish().starts == 1 and not first.evictions
     k("watch", run)
-    assert second.wait_running().starts == 1
+
+    def has_started():
+        # The schedd may have offered it to the closed host, and then takes five minutes to ask for another.
+        lab.on("ap", "condor_reschedule && sleep 1")
+        return second.running
+
+    until(has_started, 90, "the second job to start")
+    assert second.starts == 1
 
 
 def test_a_soak_sees_users_jobs_fail_and_the_run_is_undone_unattended(new_lab, keeper):
