@@ -1,5 +1,7 @@
 """Whether this worker may administer its pool."""
 
+import time
+
 from poolkeeper.engine.pool import Pool
 from poolkeeper.errors import Denied, Refused, Trouble, Unreachable
 from poolkeeper.pool.machine import Machine
@@ -16,11 +18,18 @@ def lack_of_access(pool: Pool) -> Trouble | None:
     machines = pool.ledger.machines()
     if machines and not (trouble := ask_masters(pool, machines)):
         return None
+    if machines and not isinstance(trouble, Denied) and is_off_for_an_outage(pool):
+        return None  # Only a worker can switch the pool on again.
     try:
         fresh = pool.inventory().machines
     except Refused as refusal:
         return Unreachable(str(refusal))
     return trouble if machines and fresh == machines else ask_masters(pool, fresh)
+
+
+def is_off_for_an_outage(pool: Pool) -> bool:
+    runs = (run for run in pool.ledger.unfinished_runs() if run.scope == "outage" and run.started)
+    return any((times := pool.ledger.plan(run.id).outage) and times.vacate_at <= time.time() for run in runs)
 
 
 def ask_masters(pool: Pool, machines: dict[str, Machine]) -> Trouble | None:

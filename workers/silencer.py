@@ -50,7 +50,12 @@ class Silencer:
         wanted, read = {}, 0
         for run in (run for run in self.ledger.unfinished_runs() if run.started and run.takes_hosts):
             lanes = self.ledger.lanes(run.id, run.phase).values()
-            down = sorted(lane.host for lane in lanes if lane.has_host and lane.was_changed)
+            down = sorted(
+                lane.host
+                for lane in lanes
+                if lane.was_changed
+                and (lane.has_host or (run.scope == "outage" and lane.open and lane.is_out))
+            )
             for hosts in batched(down, HOSTS_IN_ONE, strict=False):
                 wanted[pattern(hosts)] = f"Run {run.id}: {run.request.workflow}, by {run.request.by}"
             read += len(lanes)

@@ -64,7 +64,7 @@ def workflow_command(name: str) -> click.Command | None:
             raise Refused(f"No worker may administer pool {session.pool}: {workers[0].problem}")
         if workflow.asks_first:
             print_plan(request, view, err=True)
-            if not yes:
+            if not (yes or plan.undecided):
                 confirm()
         else:
             say(*view.notes, err=True)

@@ -89,6 +89,7 @@ class Host:
         self.config = batch.config
         self.moved = self.files_changed = False
         self.remarks: list[str] = []
+        self.alarms: list[str] = []  # Those of them that people are told of.
         self.outcome: Outcome | None = None  # Of the command that this try started.
         self._surveys: dict[str, DiskSurvey] = {}
 

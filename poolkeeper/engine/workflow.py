@@ -1,7 +1,8 @@
 """A workflow is a typed function that writes a plan. Its signature and docstring make every front door.
 
 Parameters before the `*` are positional on the command line. A parameter whose type is a Struct is a group
-of options. Lines of the form `name: text` in a docstring describe the options.
+of options. `Hosts` with a default may be left out, for all. Lines of the form `name: text`
+in a docstring describe the options.
 """
 
 import inspect
@@ -137,7 +138,8 @@ class Workflow:
 
         def argument(each: inspect.Parameter) -> Any:
             if each.annotation == Hosts:
-                return planner.select_requested(values["hosts"], values["constraint"])
+                typed = values["hosts"] or ([] if each.default is REQUIRED else ["all"])
+                return planner.select_requested(typed, values["constraint"])
             if isinstance(each.default, Struct):
                 return type(each.default)(**{name: values[name.rstrip("_")] for name in asdict(each.default)})
             return values[each.name.rstrip("_")]

@@ -1,6 +1,7 @@
 """The command line's grammar for workflows, which chat and windows share."""
 
 import shlex
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ def parameter(option: Option) -> click.Parameter:
     many = isinstance(kind, msgspec.inspect.ListType)
     if option.positional:
         return click.Argument([option.name], nargs=-1 if many else 1, required=option.default is REQUIRED)
-    names = [option.flag, f"{option.name}_" if option.name == "if" else option.name]
+    names = [option.flag, f"{option.name}_" if iskeyword(option.name) else option.name]
     if isinstance(kind, msgspec.inspect.BoolType):
         return click.Option(names, is_flag=True, help=option.help)
     shown = (
@@ -62,7 +63,7 @@ def parameter(option: Option) -> click.Parameter:
 
 def amendments() -> list[click.Parameter]:
     return [
-        click.Option([f"--{name.replace('_', '-')}"], metavar=metavar, help=meaning)
+        click.Option([f"--{name.replace('_', '-')}", f"{name}_"], metavar=metavar, help=meaning)
         for name, (metavar, meaning) in amending.OPTIONS.items()
     ]
 

@@ -113,6 +113,8 @@ class RequestHandler:
         """Store a request with the plan that was previewed. `Ledger.add_run` explains `once` and `along`."""
         config, workflow, now = self.config_file.current(), workflow_named(request.workflow), time.time()
         rights.check_request(caller, workflow, request)
+        if plan.undecided:
+            raise Refused(plan.undecided)
         waits, words = self.needs_approval(request, plan, caller), title(request)
 
         def make(number: int) -> Run:

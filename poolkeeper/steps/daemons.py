@@ -180,7 +180,8 @@ class On(Step, frozen=True):
             desired.resume = None
 
     def fault_patience(self, host: Host) -> float:
-        return host.config.timeouts.start if host.notes.boot_ids else host.longest_silence
+        has_booted = host.notes.boot_ids or host.notes.is_booting
+        return host.config.timeouts.start if has_booted else host.longest_silence
 
     def wanted(self, host: Host) -> set[str]:
         if host.notes.found is None:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from poolkeeper import windows
 from poolkeeper.requests import agenda
+from poolkeeper.requests.outages import announced_outages
 from poolkeeper.web.answers import answer
 from poolkeeper.web.openapi import documented
 from poolkeeper.web.site import Secret, TheSite, signed_in, throttle_by_address
@@ -33,9 +34,16 @@ def list_windows(
 
 @router.get("/windows.ics", **documented("text/calendar"))
 def feed(site: TheSite, request: Request, secret: Secret, token: str = "") -> Response:
-    """The windows as an iCalendar feed. Calendars send no headers, so a calendar token may be in the URL."""
+    """Windows and outages, as iCalendar. Calendars send no headers, so a calendar token may be in the URL."""
     if site.bearer_of(token, calendar_only=True):
         throttle_by_address(site, request)
     else:
         signed_in(site, request, secret)
-    return Response(windows.feed(site.config, time.time()), media_type="text/calendar")
+    outages = {
+        f"outage-{run.id}-{run.created:.0f}": windows.Opening(
+            f"outage of pool {run.pool}", times.start, times.end
+        )
+        for ledger in site.ledgers(None)
+        for run, times, _ in announced_outages(ledger)
+    }
+    return Response(windows.feed(site.config, time.time(), outages), media_type="text/calendar")

@@ -46,6 +46,8 @@ class Amendment(Struct, forbid_unknown_fields=True, omit_defaults=True):
     max_out: str | int | None = None
     by: str | None = None
     evict_after: str | int | None = None
+    from_: str | None = msgspec.field(default=None, name="from")
+    until: str | None = None
 
 
 class Preview(views.PlanView, kw_only=True):

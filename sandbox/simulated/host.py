@@ -270,6 +270,8 @@ class SimulatedHost:
             case ["install", "--restart"]:
                 self.installed = NEW_BUILD
                 self.start_master(new_process=True)
+            case ["poweroff"]:
+                self.power_off("evicted")
             case ["reboot"] if self.boot_id in command or command == line:
                 self.note("rebooted")
                 self.reboot("evicted")

@@ -147,7 +147,8 @@ class Attempt:
             self.change_desired(again, lambda desired, host: desired.release_swap(ticket.run))
         news: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         for host, result in results.items():
-            for item in [*self.settle(host, result, now), *(("remark", text) for text in host.remarks)]:
+            remarks = (("needs-a-person" if text in host.alarms else "remark", text) for text in host.remarks)
+            for item in [*self.settle(host, result, now), *remarks]:
                 news[item].append(host.name)
         # Whatever a run leaves half done stays out of the pool, under its name.
         if loose := [h for h in results if h.lane.state == "failed" and h.lane.was_changed and not h.is_held]:

@@ -86,6 +86,17 @@ class Notes(Struct, omit_defaults=True):
     not_to_be_listed: list[tuple[str, str]] = []  # Hosts and daemons that a collector need not list.
     negotiator_cycles: dict[str, int] | None = None
 
+    # Outages.
+    outage_is_near: bool = False  # Until then the host is in service.
+    not_shut_down: bool = False  # It could not be, before the power went.
+    daemons_off: bool = False
+    powered_off: bool = False
+    power_tries: int = 0
+    power_on_at: float = 0
+    power_failure: str = ""
+    is_booting: bool = False
+    is_back: bool = False  # Far enough for the hosts that need it.
+
     # Proof, waves and undo.
     proving: Proving | None = None
     question: str = ""  # It stops the run, until a person answers by `retry`.

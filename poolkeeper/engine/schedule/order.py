@@ -1,4 +1,4 @@
-"""Which run goes first. Whole-pool runs go before runs on named hosts, and those before rolling ones."""
+"""Which run goes first: outages, then whole-pool runs, then runs on named hosts, and last rolling ones."""
 
 from collections.abc import Iterator, Mapping
 from typing import get_args
@@ -40,6 +40,7 @@ class Line:
         self.last_pool_run: Run | None = None
         self.named: dict[str, Run] = {}  # Hosts that a run on named hosts is busy with, or is about to be.
         self.wanted: dict[str, Run] = {}  # Hosts that a run will reserve as soon as they are free.
+        self.in_outage: dict[str, Run] = {}
         self.unheld: dict[str, Run] = {}  # Hosts whose hold `offline` or `online` has yet to change.
 
     def permit(self, progress: Progress, by_the_clock: Permit) -> Permit:
@@ -55,7 +56,9 @@ class Line:
     def waits_for_start(self, progress: Progress) -> bool:
         """A run from before a shutdown would otherwise turn daemons on again, with nobody watching."""
         run = progress.run
-        if not (self.shutdown and run.takes_hosts) or progress.plan.takes_over or run.id == self.shutdown.run:
+        if run.scope == "outage" or not (self.shutdown and run.takes_hosts):
+            return False
+        if progress.plan.takes_over or run.id == self.shutdown.run:
             return False
         return run.created < self.shutdown.ended
 
@@ -78,16 +81,20 @@ class Line:
             case "holds":
                 return [self.unheld]
             case "rolling":
-                return [self.wanted, self.named]
+                return [self.in_outage, self.wanted, self.named]
             case "hosts" | "pool" if self.wanted and not progress.has_hosts:
-                return [
-                    self.wanted
-                ]  # One that has hosts must finish, since the other may be waiting for them.
+                # One that has hosts must finish, since the other may be waiting for them.
+                return [self.in_outage, self.wanted]
+            case "hosts" | "pool":
+                return [self.in_outage]
         return []
 
     def join(self, progress: Progress, wants_to_go: bool) -> None:
         run = progress.run
-        if has_the_pool(progress):
+        if run.scope == "outage" and not run.ended:
+            near = (lane for lane in progress.open_lanes if lane.notes.outage_is_near and lane.is_out)
+            self.in_outage |= dict.fromkeys((lane.host for lane in near), run)
+        elif has_the_pool(progress):
             self.changing_pool = self.closing_pool = self.last_pool_run = run
         elif not wants_to_go or self.waits_for_start(progress):
             return
