@@ -92,6 +92,8 @@ class Host:
         self.alarms: list[str] = []  # Those of them that people are told of.
         self.outcome: Outcome | None = None  # Of the command that this try started.
         self._surveys: dict[str, DiskSurvey] = {}
+        self._daemons: dict[str, Daemon] | None = None
+        self._build = ""
 
     @property
     def run(self) -> Run:
@@ -206,6 +208,9 @@ class Host:
             self._surveys[daemon] = self.shell.survey(self.machine, daemon)
         return self._surveys[daemon]
 
+    def installed_build(self) -> str:
+        return self.survey(next(iter(self._surveys), "STARTD")).build
+
     def forget_disk(self) -> None:
         self._surveys.clear()
 
@@ -225,8 +230,14 @@ class Host:
         return self.batch.shared(daemon, ask).get(self.name, [])
 
     def daemons(self) -> dict[str, Daemon]:
-        """What its master is set to run, other than itself and the shared port."""
-        return self._at_master(self.condor.daemons)
+        """What its master is set to run, other than itself and the shared port. It is asked once."""
+        if self._daemons is None:
+            self._daemons = self._at_master(self.condor.daemons)
+        return self._daemons
+
+    def forget_master(self) -> None:
+        """After anything that may change what its master says, and before anything that must be sure."""
+        self._daemons, self._build = None, ""
 
     def running(self, kind: str = "") -> dict[str, Daemon]:
         try:
@@ -239,9 +250,11 @@ class Host:
         return {name: daemon for name, daemon in daemons.items() if daemon.pid and kind in name}
 
     def running_build(self) -> str:
-        return self._at_master(self.condor.build)
+        self._build = self._build or self._at_master(self.condor.build)
+        return self._build
 
     def send(self, *commands: Command | tuple[Command, str]) -> None:
+        self.forget_master()
         self._at_master(lambda address: self.condor.send(address, *commands))
 
     def startds(self, running: dict[str, Daemon] | None = None) -> dict[str, Startd]:
@@ -287,5 +300,6 @@ class Host:
         return ""
 
     def relocate(self, address: str) -> None:
-        self.moved |= address != self.machine.address
-        self.machine.address = address
+        if address != self.machine.address:
+            self.moved, self.machine.address = True, address
+            self.forget_master()

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Literal
 from zlib import crc32
 
@@ -11,6 +10,7 @@ from poolkeeper.errors import Failure, Fault
 from poolkeeper.pool.condor.dropins import Gate
 from poolkeeper.pool.condor.facts import PolicyEffect
 from poolkeeper.pool.ssh.knobs import EVICTION, JUDGED, LISTENING, POLICY, Knob, same
+from poolkeeper.pool.ssh.shell import DiskSurvey
 from poolkeeper.steps.settings import kind_of
 from poolkeeper.values import counted, some
 
@@ -31,22 +31,14 @@ class Reading:
         self.host, self.occasion, self.daemon, self.address = host, occasion, daemon, address
         self.kind = kind_of(daemon)
         # A restart is judged for all daemons at once, by the survey that its other steps take too.
-        self.view = view = "STARTD" if (occasion, self.kind) == ("restart", "MASTER") else self.kind
+        view = "STARTD" if (occasion, self.kind) == ("restart", "MASTER") else self.kind
         self.survey = host.shell.survey(host.machine, view, as_if) if as_if else host.survey(view)
         if self.survey.config_error:
             raise Failure(f"its HTCondor config does not parse: {self.survey.config_error}")
-        self.unread = self.differences() if address and not self.has_run_already() else {}
-        if address and not (self.unread or as_if):
-            host.notes.configs_in_use[view] = self.digest
-
-    @cached_property
-    def digest(self) -> int:
-        knobs = self.survey.knobs
-        return crc32(repr([(name, knobs[name].value) for name in knobs if knobs[name].is_the_sites]).encode())
-
-    def has_run_already(self) -> bool:
-        """A restart on a config that this run has seen in use brings nothing new, and asking is slow."""
-        return self.occasion == "restart" and self.host.notes.configs_in_use.get(self.view) == self.digest
+        is_known = not address or (occasion == "restart" and is_in_use(host, self.survey, view))
+        self.unread = {} if is_known else self.differences()
+        if not (is_known or self.unread or as_if):
+            host.notes.configs_in_use[view] = digest(self.survey)
 
     def differences(self) -> dict[str, Knob]:
         knobs, host = self.survey.knobs, self.host
@@ -136,8 +128,21 @@ class Reading:
         return bool(self.host.condor.startd(self.address, self.host.site).claimed)
 
 
+def digest(survey: DiskSurvey) -> int:
+    return crc32(
+        repr([(name, knob.value) for name, knob in survey.knobs.items() if knob.is_the_sites]).encode()
+    )
+
+
+def is_in_use(host: Host, survey: DiskSurvey, view: str) -> bool:
+    """A restart on a config that this run has seen in use brings nothing new, and asking is slow."""
+    return host.notes.configs_in_use.get(view) == digest(survey)
+
+
 def readers(host: Host, occasion: Occasion, daemons: Iterable[str] | None) -> dict[str, str]:
     """Their addresses by name, those with jobs first. A restart is judged whether or not they answer."""
+    if occasion == "restart" and not host.machine.access_point and is_in_use(host, host.survey(), "STARTD"):
+        return {"MASTER": ""}
     try:
         running = {name: daemon.address for name, daemon in host.running().items() if daemon.address}
     except Fault:
