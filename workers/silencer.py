@@ -54,7 +54,10 @@ class Silencer:
                 lane.host
                 for lane in lanes
                 if lane.was_changed
-                and (lane.has_host or (run.scope == "outage" and lane.open and lane.is_out))
+                and (
+                    lane.has_host
+                    or (run.scope == "outage" and lane.open and lane.is_out and not lane.notes.is_overdue)
+                )
             )
             for hosts in batched(down, HOSTS_IN_ONE, strict=False):
                 wanted[pattern(hosts)] = f"Run {run.id}: {run.request.workflow}, by {run.request.by}"

@@ -3,6 +3,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
+from msgspec.structs import astuple
+
 from poolkeeper.engine.model.outage import Outage, usual_margin
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.step import Step
@@ -18,7 +20,14 @@ from poolkeeper.steps.daemons import On
 from poolkeeper.steps.eviction import Eviction, listing, work_at_stake
 from poolkeeper.steps.gate import Closed, HoldsInForce, Reopened
 from poolkeeper.steps.matching import Matching
-from poolkeeper.steps.power import BackForOthers, LeftToOtherOutage, OutageOver, PoweredOff, PoweredOn
+from poolkeeper.steps.power import (
+    BackForOthers,
+    LeftToOtherOutage,
+    OneIsBack,
+    OutageOver,
+    PoweredOff,
+    PoweredOn,
+)
 from poolkeeper.steps.vacating import VacatedJobsChecked
 from poolkeeper.values import Duration, Time, clock
 
@@ -56,9 +65,10 @@ def outage(
     if plan.request.is_scheduled:
         raise Refused("outage takes neither --at nor --window: --from says when.")
     require_in_order(from_, until)
-    times = Outage(
-        float(from_), float(until), float(lead), float(margin or usual_margin(from_ - time.time()))
-    )
+    tiers = HostsByRole.of(hosts)
+    execute, access_points, central = ([host.name for host in tier] for tier in astuple(tiers))
+    spare = float(margin or usual_margin(from_ - time.time()))
+    times = Outage(float(from_), float(until), float(lead), spare, (execute, access_points, central))
     plan.written.outage = times
     saving = Eviction("wait" if jobs == "wait" else "checkpoint", max_loss=max_loss)
     last = Eviction(jobs or "checkpoint", max_loss=max_loss)
@@ -67,6 +77,7 @@ def outage(
 
     down = [
         steps.Announced(preemptable=jobs != "wait", stops_queue=not is_whole_pool),
+        steps.NoticeInForce(),
         steps.DaemonsNoted(),
         steps.SavableJobsVacated(saving, leaves=True, preemptable=jobs != "wait"),
         steps.LastJobsDue(),
@@ -75,31 +86,26 @@ def outage(
         steps.LowerTiersOff(),
         steps.QueueQuietForOutage(last, for_long=True),
         steps.OffForOutage(),
-        PoweredOff(left_on=own),
+        PoweredOff(),
     ]
     # A collector that has restarted knows nothing of the hosts that stayed on.
     relisted = [] if is_whole_pool else [Relisted([*plan.inventory.missing, *(host.name for host in hosts)])]
-    running: list[Step] = [
-        On(),
-        HoldsInForce(),
-        Registered(),
-        Advertised(),
-        *relisted,
-        Closed(),
-        BackForOthers(),
-    ]
-    up = [LeftToOtherOutage(), PoweredOn(), *running, Healthy(), Reopened(), VacatedJobsChecked()]
+    booted = LeftToOtherOutage(), PoweredOn()
+    listed: list[Step] = [On(), HoldsInForce(), OneIsBack("central"), Registered(), Advertised(), *relisted]
+    working = Closed(), BackForOthers(), OneIsBack("access_point"), Healthy()
+    up = [*booted, *listed, *working, Reopened(), VacatedJobsChecked()]
     # One stage, so that a host which is late holds up no other. The steps keep the order among hosts.
     plan.each("Go through the outage", hosts, *down, OutageOver(), *up, on_failure="go on")
     if any(host.vital for host in hosts):
         plan.once("Wait for the pool to match jobs", Matching())
 
-    tiers = HostsByRole.of(hosts)
-    for title, group in (
-        ("the central manager", tiers.central),
-        ("the other hosts", tiers.access_points + tiers.execute),
-    ):
-        plan.on_cancel(f"Switch on {title}", group, LeftToOtherOutage(), PoweredOn(), On(), Advertised())
+    back = *booted, On(), Advertised(), Healthy()
+    plan.on_cancel("Switch on the central manager", tiers.central, *back)
+    plan.on_cancel("Switch on the other hosts", tiers.access_points + tiers.execute, *back)
+    # Even one that stayed on has stopped its queue, which the test jobs need.
+    plan.each(
+        "Let the access points start jobs", [h for h in hosts if h.access_point], Closed(), phase="undo"
+    )
 
     overrunning = would_overrun(plan, hosts, times, saving)
     plan.note(*preview(plan, hosts, times, overrunning), *about_power(plan, hosts, own))
@@ -160,6 +166,8 @@ def about_power(plan: Planner, hosts: list[Machine], own: list[str]) -> Iterator
     without = [host.name for host in hosts if not config.access(host.groups).commands.get("power_off")]
     if without:
         yield f"With no power_off under [commands], only the daemons are turned off on {folded(without)}."
+    if without_ssh := [host.name for host in hosts if config.access(host.groups).gate != "ssh"]:
+        yield f"For want of ssh, these stay on, or boot open for a moment: {folded(without_ssh)}."
     if not config.power.on:
         yield "With no `on` under [power], hosts that do not boot by themselves are waited for."
     if own:

@@ -30,7 +30,7 @@ def add_proof(plan: Planner) -> None:
                 proof = [Closed()] if is_queue_stopped else []
                 steps[position:position] = *proof, TestJobAdmitted(), Proved(once=plan.prove == "first")
                 stages[index] = plan.with_steps(stage, steps)
-                if plan.prove == "first" and not stage.rolling:
+                if plan.prove == "first" and not (stage.rolling or plan.written.outage):
                     in_order = list(dict.fromkeys([*hosts, *stage.hosts]))
                     stages[index] = replace(stages[index], hosts=in_order, first_alone=True)
                 proved.update(hosts)

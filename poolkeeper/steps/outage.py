@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from functools import partial
 
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.model.desired_state import DesiredState, Hold
@@ -16,10 +16,11 @@ from poolkeeper.steps.checks import config_problem
 from poolkeeper.steps.daemons import Off, Saved
 from poolkeeper.steps.emptying import Empty, QueueQuiet
 from poolkeeper.steps.eviction import listing
-from poolkeeper.steps.gate import Closed
+from poolkeeper.steps.gate import Closed, HoldsInForce
 from poolkeeper.values import clock
 
 TRY_AGAIN_AFTER = 5
+MOST_STARTS_OVER = 5
 
 
 def times_of(host: Host) -> Outage:
@@ -33,14 +34,28 @@ def tier(machine: Machine) -> int:
     return 2 if machine.central else 1 if machine.access_point else 0
 
 
-def other_tiers(host: Host) -> Iterator[tuple[int, Lane]]:
-    """The run's open lanes, each with how far its host's tier is above this one's."""
-    machines = host.batch.shared("machines", lambda: host.pool.ledger.machines(host.peers()))
-    own = tier(host.machine)
-    lanes = host.batch.shared(
-        "tiers", lambda: [(tier(machines[n]), lane) for n, lane in host.peers().items() if n in machines]
-    )
-    return ((its - own, lane) for its, lane in lanes if its != own and lane.open)
+def lanes_in_tier(host: Host, number: int) -> list[Lane]:
+    """The run's open ones. The higher tiers are small, so a large pool's lanes are seldom all read."""
+    ledger, batch = host.pool.ledger, host.batch
+
+    def read() -> list[Lane]:
+        lanes = ledger.lanes(host.run.id, hosts=times_of(host).tiers[number])
+        return [lane for lane in lanes.values() if lane.open]
+
+    return batch.shared(f"tier {number}", read)
+
+
+def other_outages(host: Host) -> list[int]:
+    """Those that want the host off, and will bring it back."""
+    ledger, batch = host.pool.ledger, host.batch
+
+    def has_hosts(number: int) -> set[str]:
+        if (run := ledger.run(number)).ended or run.cancelled_by:
+            return set()
+        return {name for name, lane in ledger.lanes(number, hosts=batch.names).items() if lane.open}
+
+    others = (number for number in host.desired.powered_off_by if number != host.run.id)
+    return [n for n in others if host.name in batch.shared(f"outage {n}", partial(has_hosts, n))]
 
 
 def tell_people(host: Host, text: str) -> None:
@@ -66,21 +81,24 @@ class BeforeTheCut(Step, frozen=True):
         return math.inf
 
     def is_moot(self, host: Host) -> bool:
-        is_off_already = any(run != host.run.id for run in host.desired.powered_off_by)
-        return host.notes.not_shut_down or is_off_already or time.time() >= times_of(host).end
+        return host.notes.not_shut_down or time.time() >= times_of(host).end or bool(other_outages(host))
 
     def check(self, host: Host) -> Verdict:
         if self.is_moot(host):
             return Done()
+        if host.lane.faults and time.time() >= times_of(host).start:
+            return self.after_trouble(host, Failure("it does not answer"))
         try:
             verdict = self.look(host)
-        except Again:
-            raise
+        except Again as again:
+            if host.notes.times_started_over < MOST_STARTS_OVER:
+                raise
+            return self.after_trouble(host, again)
         except Trouble as trouble:
             return self.after_trouble(host, trouble)
         if isinstance(verdict, Waiting):  # The start changes what is to be done.
             moments = verdict.until, times_of(host).start, times_of(host).end
-            verdict.until = min(each for each in moments if each and each > time.time() - 1)
+            verdict.until = min((each for each in moments if each and each > time.time() - 1), default=None)
         return verdict
 
     def look(self, host: Host) -> Verdict:
@@ -152,6 +170,10 @@ class Announced(Closed, frozen=True):
         return Done()
 
 
+class NoticeInForce(BeforeTheCut, HoldsInForce, frozen=True):
+    """The host's gate is in force."""
+
+
 class DaemonsNoted(BeforeTheCut, Saved, frozen=True):
     """The daemons that run are noted."""
 
@@ -205,7 +227,7 @@ class LowerTiersOff(BeforeTheCut, frozen=True):
         times = times_of(host)
         last_moment = times.start - times.margin / (2 * max(1, tier(host.machine)))
         if tier(host.machine) and time.time() < last_moment:
-            below = (lane for above, lane in other_tiers(host) if above < 0)
+            below = (lane for number in range(tier(host.machine)) for lane in lanes_in_tier(host, number))
             if not all(lane.notes.daemons_off or lane.notes.not_shut_down for lane in below):
                 return Waiting("the hosts that need it to be turned off", time.time() + 1)
         return Done()
@@ -216,6 +238,8 @@ class QueueQuietForOutage(BeforeTheCut, QueueQuiet, frozen=True):
 
     def at_risk(self, host: Host, jobs: list[Job]) -> list[Job]:
         """A schedd goes on listing, for a while, the jobs that have left hosts which are off."""
+        if not jobs:
+            return []
         emptied = {host.name, *(name for name, lane in host.peers().items() if lane.notes.daemons_off)}
         left = [
             job for job in jobs if (not job.dagman if job.local else not emptied.issuperset(job.machines))

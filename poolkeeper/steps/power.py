@@ -3,17 +3,17 @@
 import shlex
 import time
 from contextlib import suppress
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.step import Done, Leave, Need, Needed, Step, Verdict, Waiting
 from poolkeeper.engine.store.keys import key
-from poolkeeper.errors import Fault, Trouble
+from poolkeeper.errors import Failure, Fault, Trouble
 from poolkeeper.pool.selection import folded
 from poolkeeper.steps.checks import complaint
 from poolkeeper.steps.commands import marker
-from poolkeeper.steps.outage import BeforeTheCut, other_tiers, tell_people, times_of
+from poolkeeper.steps.outage import BeforeTheCut, lanes_in_tier, other_outages, tell_people, tier, times_of
 from poolkeeper.values import clock
 
 MOST_TRIES = 3
@@ -37,9 +37,8 @@ def hold_for_boot(desired: DesiredState, host: Host) -> None:
 
 
 class PoweredOff(BeforeTheCut, frozen=True):
-    """The host has been switched off. Those in `left_on` run a worker, and nothing would wake them."""
+    """The host has been switched off. One that runs a worker is left on, since nothing would wake it."""
 
-    left_on: list[str] = []
     disrupts: ClassVar[bool] = True
 
     def needs(self) -> Need:
@@ -51,10 +50,13 @@ class PoweredOff(BeforeTheCut, frozen=True):
 
     def look(self, host: Host) -> Verdict:
         notes, patience = host.notes, host.config.timeouts.unreachable
-        if host.name in self.left_on or not (notes.daemons_off and host.by_ssh and host.command("power_off")):
+        workers = host.batch.shared("workers", host.pool.ledger.workers)
+        if any(host.machine.may_be(worker.machine) for worker in workers):
+            return Done()
+        if not (notes.daemons_off and host.by_ssh and host.command("power_off")):
             return Done()
         if notes.power_tries and not answers(host):
-            notes.power_tries, notes.powered_off = 0, True
+            notes.power_tries, notes.powered_off, notes.restarted = 0, True, True
             return Done()
         if notes.power_tries and host.batch.now() - host.lane.applied < patience:
             return Waiting("it to power off", time.time() + LOOK_AGAIN_AFTER)
@@ -83,11 +85,15 @@ class OutageOver(Step, frozen=True):
     def check(self, host: Host) -> Verdict:
         if time.time() >= (end := times_of(host).end):
             return Done()
-        if host.notes.powered_off and answers(host):
-            host.notes.powered_off = False
+        was_off, host.notes.powered_off = host.notes.powered_off, not answers(host)
+        if was_off and not host.notes.powered_off:
             tell_people(host, f"It has booted, though the outage lasts until {clock(end)}. It stays closed.")
-        # It gives way, so that an outage which overlaps this one can go through its steps.
-        return Waiting(f"the end of the outage, at {clock(end)}", end, watched=True, gives_way=True)
+        return until_the_end(end)
+
+
+def until_the_end(end: float) -> Waiting:
+    """It gives way, so that an outage which overlaps this one can go through its steps."""
+    return Waiting(f"the end of the outage, at {clock(end)}", end, watched=True, gives_way=True)
 
 
 class LeftToOtherOutage(Step, frozen=True):
@@ -95,11 +101,11 @@ class LeftToOtherOutage(Step, frozen=True):
 
     def before(self, desired: DesiredState, host: Host) -> None:
         desired.powered_off_by = [run for run in desired.powered_off_by if run != host.run.id]
-        if desired.powered_off_by:
+        if other_outages(host):
             desired.release_run(host.run.id)
 
     def check(self, host: Host) -> Verdict:
-        if others := host.desired.powered_off_by:
+        if others := other_outages(host):
             host.remark(f"It stays off for the outage of run {others[0]}, which brings it back.")
             return Leave("done", "")
         return Done()
@@ -108,14 +114,17 @@ class LeftToOtherOutage(Step, frozen=True):
 class PoweredOn(Step, frozen=True):
     """The host is on. It is waited for however long that takes, unless the run is being cancelled."""
 
-    def patience(self, host: Host) -> float | None:
-        return None if host.run.phase == "work" else host.config.timeouts.reboot
+    def patience(self, host: Host) -> None:
+        return None
 
     def before(self, desired: DesiredState, host: Host) -> None:
         hold_for_boot(desired, host)
 
     def check(self, host: Host) -> Verdict:
-        notes, now = host.notes, time.time()
+        notes, now, end = host.notes, time.time(), times_of(host).end
+        if now < end and not host.run.cancelled_by:  # It has been amended since.
+            notes.power_tries = notes.power_on_at = 0
+            return until_the_end(end)
         if not notes.power_tries and (needed := self.still_needed(host)):
             return Waiting(f"{folded(needed)} to be back first", now + LOOK_AGAIN_AFTER)
         if not (notes.power_on_at > now and not notes.power_tries) and answers(host):
@@ -128,9 +137,10 @@ class PoweredOn(Step, frozen=True):
 
     def still_needed(self, host: Host) -> list[str]:
         """Central managers come first, then access points. One that is overdue is not waited for."""
-        if host.run.phase != "work" or host.waited > host.config.timeouts.reboot:
+        if host.run.phase != "work":
             return []
-        return [lane.host for above, lane in other_tiers(host) if above > 0 and not lane.notes.is_back]
+        above = (lane for number in range(tier(host.machine) + 1, 3) for lane in lanes_in_tier(host, number))
+        return [lane.host for lane in above if not (lane.notes.is_back or lane.notes.is_overdue)]
 
     def switch_on(self, host: Host) -> None:
         notes, pause = host.notes, host.config.timeouts.unreachable
@@ -152,14 +162,16 @@ class PoweredOn(Step, frozen=True):
         if not notes.power_tries:
             return Waiting("its turn to be switched on", notes.power_on_at)
         failure = f" (the power-on command failed with {notes.power_failure})" * bool(notes.power_failure)
-        if notes.power_tries > MOST_TRIES:
-            tell_people(host, "It has not come back from the outage. The run goes on trying.")
-            return Waiting(f"it to boot, which is overdue{failure}", notes.power_on_at)
-        return Waiting(f"it to boot{failure}", time.time() + LOOK_AGAIN_AFTER)
+        if notes.power_tries <= MOST_TRIES:
+            return Waiting(f"it to boot{failure}", time.time() + LOOK_AGAIN_AFTER)
+        if host.run.cancelled_by:
+            raise Failure(f"it has not booted{failure}")
+        notes.is_overdue = True
+        tell_people(host, "It has not come back from the outage. The run goes on trying.")
+        return Waiting(f"it to boot, which is overdue{failure}", notes.power_on_at, gives_way=True)
 
     def after(self, desired: DesiredState, host: Host) -> None:
-        host.notes.restarted = host.notes.restarted or bool(host.notes.power_tries)
-        host.notes.is_booting = True
+        host.notes.is_booting, host.notes.is_overdue = True, False
 
 
 def next_turn(host: Host) -> float:
@@ -172,6 +184,29 @@ def next_turn(host: Host) -> float:
         change.write("SET", name, str(turn + host.config.power.apart))
         if change.commit():
             return turn
+
+
+class OneIsBack(Step, frozen=True):
+    """The pool has a host with this role again. Without one, this host could not be listed or proved."""
+
+    role: Literal["central", "access_point"]
+
+    def patience(self, host: Host) -> None:
+        return None
+
+    def check(self, host: Host) -> Verdict:
+        if getattr(host.machine, self.role):
+            return Done()
+        missing = host.batch.shared(self.role, lambda: self.all_if_none_is_back(host))
+        return Waiting(f"{folded(missing)} to be back", gives_way=True) if missing else Done()
+
+    def all_if_none_is_back(self, host: Host) -> list[str]:
+        away = {
+            lane.host for number in (1, 2) for lane in lanes_in_tier(host, number) if not lane.notes.is_back
+        }
+        machines = host.pool.ledger.machines().values() if away else ()
+        named = [each.name for each in machines if getattr(each, self.role) and not each.removed]
+        return named if away.issuperset(named) else []
 
 
 class BackForOthers(Step, frozen=True):

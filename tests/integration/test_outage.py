@@ -132,7 +132,9 @@ def test_an_access_point_stays_on_for_a_job_that_is_left_running(site):
     assert "SCHEDD" in site.pool["ap"].running
     site.pool["wn001"].end_job(job)
     await_off(site, "wn001", "ap")
-    assert not site.pool.hosts_that("evicted")
+    site.command("cancel", run)
+    site.settled(run)
+    assert not site.pool.hosts_that("evicted") and len(site.pool.hosts_that("tested")) == 3
 
 
 def test_a_host_that_stays_on_or_boots_too_soon_is_named_and_stays_closed(site):
@@ -162,6 +164,30 @@ def test_a_host_in_two_outages_stays_off_until_both_are_over(site, first_to_end)
     end_now(site, runs[1 - first_to_end])
     assert site.settled(runs[1 - first_to_end]).state == site.settled(reboot).state == "succeeded"
     assert all(host.as_found for host in site.pool.execute)
+
+
+def test_hosts_that_return_before_their_access_point_wait_for_it_and_are_proved(site):
+    site.dead.add("ap")
+    run = announce(site, options="--prove first")
+    await_off(site, "cm")
+    end_now(site, run)
+    site.await_waiting(run, "wn003", "^ap to be back$")
+    assert site.pool["wn003"].up and site.pool["wn003"].closed
+    site.dead.clear()
+    assert site.settled(run).status == "Done on 5 hosts." and site.pool.hosts_that("tested")
+
+
+def test_a_host_that_was_skipped_while_off_takes_part_in_the_next_outage(site):
+    first = announce(site, "wn001")
+    site.await_waiting(first, "wn001", "the end of the outage")
+    site.command("skip", first, "wn001")
+    site.settled(first)
+    site.pool["wn001"].boot()
+    site.run("online wn001 --force")
+    second = announce(site, "wn001", start="5s")
+    await_off(site, "wn001")
+    end_now(site, second)
+    assert site.settled(second).state == "succeeded" and site.pool["wn001"].as_found
 
 
 def test_the_workers_own_host_is_left_on(new_site):

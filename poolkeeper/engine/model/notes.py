@@ -94,6 +94,7 @@ class Notes(Struct, omit_defaults=True):
     power_tries: int = 0
     power_on_at: float = 0
     power_failure: str = ""
+    is_overdue: bool = False  # It has not come back, and holds up no other host or run.
     is_booting: bool = False
     is_back: bool = False  # Far enough for the hosts that need it.
 

@@ -1,6 +1,6 @@
 """The times of a planned outage."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 LONGEST_MARGIN = 900
 
@@ -10,12 +10,14 @@ class Outage(Struct, frozen=True):
 
     lead: How long before the start jobs with no known limit stop being let on.
     margin: The time that is kept for vacating jobs, and again for shutting down.
+    tiers: Its execute hosts, its access points, and its central managers.
     """
 
     start: float
     end: float
     lead: float
     margin: float
+    tiers: tuple[list[str], list[str], list[str]] = field(default_factory=lambda: ([], [], []))
 
     @property
     def vacate_at(self) -> float:

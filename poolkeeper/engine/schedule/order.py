@@ -93,7 +93,7 @@ class Line:
         run = progress.run
         if run.scope == "outage" and not run.ended:
             near = (lane for lane in progress.open_lanes if lane.notes.outage_is_near and lane.is_out)
-            self.in_outage |= dict.fromkeys((lane.host for lane in near), run)
+            self.in_outage |= dict.fromkeys((lane.host for lane in near if not lane.notes.is_overdue), run)
         elif has_the_pool(progress):
             self.changing_pool = self.closing_pool = self.last_pool_run = run
         elif not wants_to_go or self.waits_for_start(progress):
