@@ -26,7 +26,7 @@ ON_A_REAL_POOL = {
         "poolkeeper reschedule": QUEUE,
         "poolkeeper why": QUEUE,
     },
-    "offline": {"condor_status": TOOLS},
+    "offline": {"condor_status": TOOLS, "poolkeeper drain-queue": QUEUE, "poolkeeper online ap": QUEUE},
     "reconfig": {"poolkeeper reconfig": FILES, "ssh": FILES},
     "upgrading": {"condor_status": TOOLS, "poolkeeper start --addresses": TOOLS, "condor_on": TOOLS},
 }

@@ -7,6 +7,7 @@ from poolkeeper.pool.selection import folded
 from poolkeeper.steps.emptying import Drained
 from poolkeeper.steps.gate import Held, Released
 from poolkeeper.values import Time, some
+from poolkeeper.workflows.drain_queue import drain_queue
 
 
 @workflow("holds", asks_first=False)
@@ -32,6 +33,9 @@ def offline(
     plan.each("Take offline", hosts, *([held, Drained()] if wait else [held]))
 
 
+TAKE_HOLDS = offline.name, drain_queue.name
+
+
 @workflow("holds", asks_first=False)
 def online(plan: Planner, hosts: Hosts, *, force: bool = False) -> None:
     """Release your holds on hosts. A host opens when its last hold is gone.
@@ -54,8 +58,8 @@ def online(plan: Planner, hosts: Hosts, *, force: bool = False) -> None:
 
 
 def about_to_be_held(plan: Planner) -> set[str]:
-    """The hosts of `offline` runs that are under way, which may not have taken their holds yet."""
+    """The hosts of `offline` and `drain-queue` runs under way, which may not have taken their holds yet."""
     ledger = plan.pool.ledger
-    runs = (run for run in ledger.unfinished_runs() if run.request.workflow == offline.name)
+    runs = (run for run in ledger.unfinished_runs() if run.request.workflow in TAKE_HOLDS)
     at_once = (run for run in runs if run.started or (run.state == "queued" and not run.request.is_scheduled))
     return {host for run in at_once for host in ledger.plan(run.id).hosts}

@@ -16,6 +16,7 @@ from poolkeeper.steps.gate import Held, Released
 from poolkeeper.steps.reconfig import Reconfigured
 from poolkeeper.steps.undoing import HoldsRestored, NotUpgradedSince, OldBuild, RolledBack
 from poolkeeper.values import Count, Share
+from poolkeeper.workflows.offline import TAKE_HOLDS
 from poolkeeper.workflows.pace import Pace
 from poolkeeper.workflows.reconfig import least_at_stake_first, make_change
 from poolkeeper.workflows.rolling import roll
@@ -168,16 +169,18 @@ def undo_holds(plan: Planner, old: Run, was_offline: bool, lanes: dict[str, Lane
         name: [hold for hold in lane.notes.old_holds if hold.run is None and (hold.until or now) >= now]
         for name, lane in lanes.items()
     }
-    present = {(name, hold.owner): hold for name, each in desired.items() for hold in each.holds}
+    present = {(name, hold.key) for name, each in desired.items() for hold in each.holds}
     if was_offline:
-        names = [name for name in lanes if (name, by) in present]
+        names = [
+            name for name in lanes if name in desired and desired[name].others(by) != desired[name].holds
+        ]
         later = not_undone(later_runs(plan, old))
-        again = (run for run in later if (run.request.workflow, run.request.by) == (old.request.workflow, by))
+        again = (run for run in later if run.request.workflow in TAKE_HOLDS and run.request.by == by)
         held = {name for run in again for name in plan.pool.ledger.lanes(run.id)}
         newer = [name for name in names if name in held]
     else:
         names = [name for name in lanes if back[name]]
-        newer = [name for name in names if any((name, hold.owner) in present for hold in back[name])]
+        newer = [name for name in names if any((name, hold.key) in present for hold in back[name])]
     if newer:
         raise Refused(f"{folded(newer)} has been taken offline again since, and that hold would be lost.")
     hosts = changed_hosts(plan, old, names)

@@ -114,6 +114,9 @@ def leftover_files(host: Host) -> Iterator[Finding]:
             )
             if is_drained_by(host, found["site"]):
                 fix += f"; condor_drain -cancel {host.name}"
+        elif found["kind"] == "queue":
+            text = f"It refuses submissions, by a setting {unknown}: {path}"
+            fix = f"{remove}; condor_reconfig -daemon schedd"
         elif found["kind"] != "swap":
             text, fix = f"It has a {found['kind']} setting, {unknown}: {path}", remove
         else:

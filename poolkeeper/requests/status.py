@@ -13,14 +13,18 @@ from poolkeeper.engine.model.progress import Progress
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.schedule.host_table import HostTable, Place, Row
 from poolkeeper.engine.store.ledger import Ledger
-from poolkeeper.errors import Refused, Trouble
+from poolkeeper.errors import Failure, Refused, Trouble
+from poolkeeper.pool.condor.backlog import Backlog
 from poolkeeper.pool.condor.facts import Load, short_build
 from poolkeeper.pool.condor.job import Job
 from poolkeeper.requests.questions import question
+from poolkeeper.steps.enforcing import has_refusal
 from poolkeeper.steps.eviction import last_end
+from poolkeeper.steps.submissions import backlog_of
 from poolkeeper.values import Time
 
 MOST_ASKED_DIRECTLY = 128
+NOT_IN_FORCE = "its hold is not in force"
 State = Literal["online", "draining", "offline", "off", "unreachable"]
 
 
@@ -35,6 +39,7 @@ class HostStatus(Struct):
     """`ends` is when its last job is due to end, if it is held and they all declare a limit.
 
     `run` is the run that has it out of service or is working on it, and `maintenance` how far that has come.
+    Under `drain-queue`, `queue` says what is left there, and `ends` is the forecast for that.
     """
 
     name: str
@@ -48,6 +53,7 @@ class HostStatus(Struct):
     glidein_ends: str | None = None
     run: int | None = None
     maintenance: Place | None = None
+    queue: str = ""
 
 
 class Status(Struct):
@@ -60,6 +66,13 @@ class Seen(Struct):
 
     on: bool
     load: Load | None = None
+
+
+class QueueSeen(Struct):
+    """A queue that should refuse submissions."""
+
+    refuses: bool
+    backlog: Backlog
 
 
 def iso(moment: float | None) -> str | None:
@@ -96,6 +109,11 @@ def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Statu
                 jobs[name].append(job)
     rows = host_table(pool.ledger).rows
     described = [describe(h, seen.get(h.name), jobs[h.name], rows.get(h.name)) for h in batch.hosts]
+    retiring = [host for host in batch.hosts if host.desired.submissions_refused() and host.name in seen]
+    queues = dict(zip((host.name for host in retiring), pool.each(look_at_queue, retiring), strict=True))
+    for host, each in zip(batch.hosts, described, strict=True):
+        if queue := queues.get(host.name):
+            add_queue(each, host, queue)
     frozen = [f"The pool is {freeze}."] if (freeze := pool.ledger.freeze()) else []
     return Status(described, [*inventory.warnings, *frozen])
 
@@ -117,15 +135,41 @@ def look(host: Host) -> Seen | None:
     return Seen(True, Load(jobs, 0, min(startd.in_force if startd.gated else "" for startd in startds)))
 
 
+def look_at_queue(host: Host) -> QueueSeen | None:
+    try:
+        return QueueSeen(refuses_submissions(host), backlog_of(host))
+    except Trouble:
+        return None
+
+
+def refuses_submissions(host: Host) -> bool:
+    try:
+        return all(has_refusal(host, schedd.address) for schedd in host.running("SCHEDD").values())
+    except Failure:
+        return False
+
+
+def add_queue(described: HostStatus, host: Host, queue: QueueSeen) -> None:
+    backlog = queue.backlog
+    described.queue = str(backlog)
+    if not queue.refuses:
+        described.problem = NOT_IN_FORCE
+    elif not backlog.is_empty:
+        described.state, described.ends = "draining", iso(backlog.ends)
+    elif "STARTD" not in host.machine.roles:
+        described.state = "offline"
+
+
 def describe(host: Host, seen: Seen | None, jobs: list[Job], row: Row | None) -> HostStatus:
     holds, load = host.desired.holds, seen and seen.load
     running = load.claims if load else 0
     in_force = bool(load.stamp) if load else host.applied == host.desired.serial
+    closes = any(not hold.notice for hold in host.desired.gate_holds)
     state: State
     if seen is None or not seen.on:
         state = "off" if seen else "unreachable"
     else:
-        state = "online" if not (holds and in_force) else "draining" if running else "offline"
+        state = "online" if not (closes and in_force) else "draining" if running else "offline"
     return HostStatus(
         host.name,
         state,
@@ -133,11 +177,11 @@ def describe(host: Host, seen: Seen | None, jobs: list[Job], row: Row | None) ->
         [HoldView(hold.owner, hold.reason, str(Time(hold.since)), iso(hold.until)) for hold in holds],
         short_build(host.machine.build),
         host.machine.roles,
-        ends=iso(last_end(jobs)) if running else None,
+        ends=iso(last_end(jobs)) if running and closes else None,
         glidein_ends=iso(host.machine.ends),
         run=row.run if row else None,
         maintenance=row.place if row else None,
-        problem="its hold is not in force" if holds and not in_force else "",
+        problem=NOT_IN_FORCE if host.desired.gate_holds and not in_force else "",
     )
 
 

@@ -7,7 +7,14 @@ which one reconfig installs. Files carry the gate through a restart. A schedd ca
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.errors import Failure, Trouble
-from poolkeeper.pool.condor.dropins import StandingTerm, controller_name, stamp_name
+from poolkeeper.pool.condor.dropins import (
+    SUBMIT_REQUIREMENTS,
+    StandingTerm,
+    controller_name,
+    queue_stamp_name,
+    requirement_name,
+    stamp_name,
+)
 from poolkeeper.pool.condor.facts import Command, Daemon, Startd, release
 from poolkeeper.steps.soundness import no_effect, require_sound_config, require_working_gate
 
@@ -24,11 +31,11 @@ def enforce_holds(host: Host) -> bool:
         if host.by_ssh:
             host.put_dropins(standing_term(host, []))  # So that it comes back as it should be.
         raise
-    if host.desired.holds:  # First, so that it closes even if its disk is full.
+    if host.desired.gate_holds:  # First, so that it closes even if its disk is full.
         switch_gates(host, running, startds)
     if host.by_ssh:
         host.put_dropins(standing_term(host, list(startds.values())))
-    if not host.desired.holds:
+    if not host.desired.gate_holds:
         switch_gates(host, running, startds)
     to_reconfigure = needing_reconfig(host, running, startds)
     host.notes.reconfigured = [name for name in to_reconfigure if name in running]
@@ -89,7 +96,9 @@ def startds_among(host: Host, running: dict[str, Daemon]) -> dict[str, Startd]:
 
 def standing_term(host: Host, startds: list[Startd]) -> StandingTerm | None:
     """It is written, or written again, whenever the host is held."""
-    if not host.desired.holds or not (startds or "STARTD" in host.machine.roles or not host.machine.roles):
+    if not host.desired.gate_holds or not (
+        startds or "STARTD" in host.machine.roles or not host.machine.roles
+    ):
         return None
 
     def has_older_peers() -> bool:
@@ -106,9 +115,9 @@ def switch_gates(host: Host, running: dict[str, Daemon], startds: dict[str, Star
     for name, startd in startds.items():
         if startd.stamp != wanted_stamp(host):
             set_gate(host, running[name].address)
-        if startd.drained_by_us and (startd.has_term or not host.desired.holds):
+        if startd.drained_by_us and (startd.has_term or not host.desired.gate_holds):
             host.condor.cancel_drain(running[name].address)
-    if startds and host.desired.holds and not host.by_ssh:
+    if startds and host.desired.gate_holds and not host.by_ssh:
         host.remark("It has no ssh, so after a restart it is open until poolkeeper closes it again.")
 
 
@@ -125,9 +134,12 @@ def set_gate(host: Host, startd: str) -> None:
 def needing_reconfig(host: Host, running: dict[str, Daemon], startds: dict[str, Startd]) -> list[str]:
     if not host.by_ssh:
         return []
-    late = [name for name, startd in startds.items() if host.desired.holds and not startd.has_term]
+    late = [name for name, startd in startds.items() if host.desired.gate_holds and not startd.has_term]
+    schedds = {name: each.address for name, each in running.items() if "SCHEDD" in name}
     return late + [
-        name for name, each in running.items() if "SCHEDD" in name and not has_gate(host, each.address)
+        name
+        for name, address in schedds.items()
+        if not (has_gate(host, address) and has_refusal(host, address))
     ]
 
 
@@ -142,6 +154,19 @@ def has_gate(host: Host, schedd: str) -> bool:
             raise Failure(
                 f"the gate has no effect: a setting for its schedd alone makes {name} = {loaded[name]}"
             )
+    return True
+
+
+def has_refusal(host: Host, schedd: str) -> bool:
+    """Whether it refuses submissions just if it should."""
+    refusal, knob = host.desired.submissions_refused(), queue_stamp_name(host.site)
+    loaded = host.condor.settings(schedd, [knob, SUBMIT_REQUIREMENTS])
+    if loaded[knob] != (refusal.stamp if refusal else ""):
+        return False
+    if refusal and requirement_name(host.site) not in loaded[SUBMIT_REQUIREMENTS]:
+        raise Failure(
+            f"it still takes submissions: a setting for its schedd alone replaces {SUBMIT_REQUIREMENTS}"
+        )
     return True
 
 

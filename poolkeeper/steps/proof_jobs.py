@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from poolkeeper.engine.host import Host
+from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.model.notes import Proving
 from poolkeeper.errors import Fault, Trouble
 from poolkeeper.pool.condor.dropins import Pass
@@ -81,9 +82,12 @@ def access_point(host: Host) -> Machine:
     if not reachable:
         raise Unproved("the collector lists no access point that takes ssh, to submit a test job on")
     desired = ledger.desired(each.name for each in reachable)
-    return min(
-        reachable, key=lambda each: (each.name in desired and bool(desired[each.name].holds), each.name)
-    )
+
+    def least_held_first(machine: Machine) -> tuple[bool, bool, str]:
+        state = desired.get(machine.name, DesiredState())
+        return bool(state.gate_holds), bool(state.holds), machine.name
+
+    return min(reachable, key=least_held_first)
 
 
 def draft_of(host: Host) -> Draft:
@@ -171,7 +175,7 @@ def control_hosts(host: Host) -> list[str]:
         name
         for name, machine in host.pool.ledger.machines().items()
         if "STARTD" in machine.roles and name != host.name and not machine.removed and is_unchanged(name)
-        if not (name in desired and desired[name].holds)
+        if not (name in desired and desired[name].gate_holds)
         if host.config.proof_for(host.pool.name, machine.groups) == settings
     ]
     loads = host.condor.loads("") if others else {}

@@ -4,7 +4,7 @@ import tomllib
 from functools import partial
 
 from sandbox import Host, jobs, until
-from tests.acceptance.judging import is_closed
+from tests.acceptance.judging import is_closed, state_of
 from tests.examples import ON_A_REAL_POOL, Reader
 
 SHARED = "/shared/condor_config.global"
@@ -93,6 +93,9 @@ def offline(run, lab, k):
     until(lambda: "bad disk" in lab.on("cm", "condor_status -af PoolkeeperReason"), 60, "the startd's ad")
     assert "bad disk" in run("condor_status")
     k("online", "wn002")
+    assert "queue" in run("drain-queue")
+    assert state_of(k, "ap")["state"] in ("draining", "offline")
+    run("online")
 
 
 def upgrading(run, lab, k):

@@ -13,7 +13,9 @@ from poolkeeper.pool.condor.dropins import (
     Gate,
     OffByPerson,
     Pass,
+    PilotNotice,
     Quiet,
+    SubmissionsRefused,
 )
 from poolkeeper.sections import Jobs
 
@@ -24,6 +26,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     `in_use` means that the run has begun to change the host, so opening it could cost a job.
     With `notice`, it only announces an outage. The host still takes jobs that end by `fits_until`, those with
     no known limit up to `unlimited_until`, and those that lose nothing when vacated up to `vacatable_until`.
+    With `refuses_submissions`, it only closes the host's queue to new jobs, and keeps none from starting.
     """
 
     owner: str
@@ -38,6 +41,12 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     notice: bool = False
     unlimited_until: float = 0
     vacatable_until: float = 0
+    refuses_submissions: bool = False
+
+    @property
+    def key(self) -> tuple[str, bool]:
+        """An owner may have one hold on a host, and one on its queue."""
+        return self.owner, self.refuses_submissions
 
 
 class DesiredState(Struct, omit_defaults=True):
@@ -62,12 +71,18 @@ class DesiredState(Struct, omit_defaults=True):
     def dormant(self) -> bool:
         return bool(self.quiet and self.quiet.always)
 
+    @property
+    def gate_holds(self) -> list[Hold]:
+        """Those that keep jobs from starting."""
+        return [hold for hold in self.holds if not hold.refuses_submissions]
+
     def of_run(self, run: int) -> Hold | None:
         return next((hold for hold in self.holds if hold.run == run), None)
 
     def hold(self, hold: Hold) -> None:
         """Take a hold, or replace the owner's earlier one."""
-        self.holds = sorted([*self.others(hold.owner), hold], key=lambda each: each.since)
+        kept = [each for each in self.holds if each.key != hold.key]
+        self.holds = sorted([*kept, hold], key=lambda each: each.since)
 
     def others(self, owner: str) -> list[Hold]:
         return [hold for hold in self.holds if hold.owner != owner]
@@ -93,21 +108,31 @@ class DesiredState(Struct, omit_defaults=True):
 
     def gate(self, jobs: Jobs) -> Gate | None:
         """A job may start only if every hold lets it."""
-        if not self.holds:
+        if not (holds := self.gate_holds):
             return None
-        fits_until = int(min(hold.fits_until for hold in self.holds))
+        fits_until = int(min(hold.fits_until for hold in holds))
         return Gate(
-            reason="; ".join(f"{hold.reason} ({hold.owner})" for hold in self.holds),
+            reason="; ".join(f"{hold.reason} ({hold.owner})" for hold in holds),
             fits_until=fits_until,
             limit=seen_from_slot(jobs.limit, jobs.longest) if fits_until else "",
-            preemptable_attribute=jobs.preemptable if all(hold.preemptable for hold in self.holds) else "",
-            stops_queue=any(hold.stops_queue for hold in self.holds),
-            notice=all(hold.notice for hold in self.holds),
-            unlimited_until=int(min(hold.unlimited_until for hold in self.holds)),
-            vacatable_until=(vacatable_until := int(min(hold.vacatable_until for hold in self.holds))),
+            preemptable_attribute=jobs.preemptable if all(hold.preemptable for hold in holds) else "",
+            stops_queue=any(hold.stops_queue for hold in holds),
+            notice=all(hold.notice for hold in holds),
+            unlimited_until=int(min(hold.unlimited_until for hold in holds)),
+            vacatable_until=(vacatable_until := int(min(hold.vacatable_until for hold in holds))),
             vacatable=vacatable_seen_from_slot(jobs.saves_state, jobs.preemptable) if vacatable_until else "",
             passes=tuple(self.passes.values()),
         )
+
+    def submissions_refused(self) -> SubmissionsRefused | None:
+        reasons = [hold.reason for hold in self.holds if hold.refuses_submissions]
+        return SubmissionsRefused("; ".join(reasons)) if reasons else None
+
+    def pilot_notice(self) -> PilotNotice | None:
+        if not (holds := self.gate_holds):
+            return None
+        outages = (hold.fits_until for hold in holds if hold.notice and hold.fits_until)
+        return PilotNotice(int(min(hold.fits_until for hold in holds)), int(min(outages, default=0)))
 
     def stamp(self, jobs: Jobs) -> str:
         gate = self.gate(jobs)
@@ -118,7 +143,8 @@ class DesiredState(Struct, omit_defaults=True):
             ExecuteOnly() if self.execute_only else None,
             OffByPerson(self.kept_off) if self.kept_off else None,
         )
-        return Dropins(self.serial, self.gate(jobs), self.swap, self.quiet, role, off)
+        queue, pilots = self.submissions_refused(), self.pilot_notice()
+        return Dropins(self.serial, self.gate(jobs), self.swap, self.quiet, role, off, None, queue, pilots)
 
     def files_differ(self, other: DesiredState) -> bool:
         def in_files(desired: DesiredState) -> DesiredState:
@@ -129,9 +155,9 @@ class DesiredState(Struct, omit_defaults=True):
 
     def news(self, old: DesiredState) -> list[tuple[str, str]]:
         """The kind and text of an event for each hold that came or went."""
-        now, then = ({(hold.owner, hold.reason) for hold in desired.holds} for desired in (self, old))
-        return [("held", f"held by {owner}: {reason}") for owner, reason in now - then] + [
+        now, then = ({(hold.key, hold.reason) for hold in desired.holds} for desired in (self, old))
+        return [("held", f"held by {owner}: {reason}") for (owner, _), reason in now - then] + [
             ("released", f"released the hold of {owner}: {reason}")
-            for owner, reason in then - now
-            if owner not in dict(now)
+            for (owner, on_queue), reason in then - now
+            if (owner, on_queue) not in dict(now)
         ]

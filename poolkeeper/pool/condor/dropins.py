@@ -1,5 +1,6 @@
 """The config files that poolkeeper puts on hosts, and the names in them."""
 
+import re
 import zlib
 from collections.abc import Mapping
 from textwrap import indent
@@ -10,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from poolkeeper.pool.condor.expressions import quoted, requires
+from poolkeeper.values import printable
 
 REASON = "PoolkeeperReason"
 TEST_JOB = "PoolkeeperTestJob"
@@ -22,6 +24,7 @@ ASIDE = "POOLKEEPER_ASIDE"
 RUNNING_HERE = '(MY.Activity != "Idle" && MY.GlobalJobId == eval("TARGET.GlobalJobId")) =?= True'
 STARTS = ["STARTD.START", *(f"SLOT_TYPE_{number}_START" for number in range(1, 11))]
 """The settings that can take the place of START."""
+SUBMIT_REQUIREMENTS = "SUBMIT_REQUIREMENT_NAMES"
 
 
 class Pass(Struct, frozen=True):
@@ -127,6 +130,40 @@ else
 endif{"\nCATALOG_SPACE = 0" if self.older_peers else ""}"""
 
 
+class SubmissionsRefused(Struct, frozen=True):
+    """Makes a schedd take only the jobs that its queue gives rise to, and test jobs."""
+
+    reason: str
+
+    @property
+    def stamp(self) -> str:
+        return stamp_of(self)
+
+    def text(self, site: str) -> str:
+        name, names = requirement_name(site), SUBMIT_REQUIREMENTS
+        # A schedd checks each job as it materializes. It has a JobFactoryId only as its cluster is submitted.
+        materializes = "(TARGET.JobMaterializeNextProcId >= 0 && TARGET.JobFactoryId =?= undefined)"
+        admitted = f"TARGET.DAGManJobId > 0 || {materializes} || TARGET.{TEST_JOB} =!= undefined"
+        return f"""\
+{queue_stamp_name(site)} = {self.stamp}
+SUBMIT_REQUIREMENT_{name} = ({admitted}) =?= True
+SUBMIT_REQUIREMENT_{name}_REASON = {escaped(f"This access point takes no new jobs: {self.reason}")}
+{names} = {name} $({names})
+if defined SCHEDD.{names}
+  SCHEDD.{names} = {name} $(SCHEDD.{names})
+endif"""
+
+
+class PilotNotice(Struct, frozen=True):
+    """What a host's grid pilots are told: that jobs are welcome until one time, and cut off at another.
+
+    With no `cut_off`, every job is waited for.
+    """
+
+    welcome_until: int
+    cut_off: int = 0
+
+
 class OffByPerson(Struct, frozen=True):
     """Keeps a master from starting daemons that a person had turned off, by making it their controller."""
 
@@ -204,6 +241,7 @@ class Dropins(Struct, frozen=True):
     """One file for each field that is set. A host ignores a `serial` older than the last that it took.
 
     The standing term's file is left as it is unless `term` is given. With "gone" it is removed.
+    `pilots` is no config file, but travels with them.
     """
 
     serial: int
@@ -213,16 +251,18 @@ class Dropins(Struct, frozen=True):
     role: ExecuteOnly | None = None
     off: OffByPerson | None = None
     term: StandingTerm | Literal["gone"] | None = None
+    queue: SubmissionsRefused | None = None
+    pilots: PilotNotice | None = None
 
     def files(self, folder: str, site: str, host: str) -> dict[str, str | None]:
         """Each file's text by its path, or None for one that must not be there."""
         found: dict[str, str | None] = {}
         for kind, part in asdict(self).items():
-            if kind == "serial" or (kind == "term" and part is None):
+            if kind in ("serial", "pilots") or (kind == "term" and part is None):
                 continue
             path = path_of(kind, folder, site, host)
             text = None if part in (None, "gone") else part.text(site)
-            builds_on_policy = kind == "term" or (kind == "quiet" and part and not part.always)
+            builds_on_policy = kind in ("term", "queue") or (kind == "quiet" and part and not part.always)
             found[path] = text and only_on(host, read_last(path, text) if builds_on_policy else text)
         return found
 
@@ -255,6 +295,15 @@ endif
 endif"""
 
 
+def escaped(text: str) -> str:
+    """A string for a setting that is parsed as a new-style ClassAd. The config reader sees no $ in it."""
+
+    def in_octal(found: re.Match[str]) -> str:
+        return "".join(f"\\{byte:03o}" for byte in found[0].encode())
+
+    return f'"{re.sub(r"[^A-Za-z0-9 .,:;/-]", in_octal, printable(text))}"'
+
+
 def in_every_start(term: str) -> str:
     others = (f"if defined {name}\n  {name} = ($({name})) && {term}\nendif" for name in STARTS)
     return "\n".join([f"START = ($(START:True)) && {term}", *others])
@@ -283,6 +332,14 @@ def quiet_name(site: str) -> str:
 
 def quiet_stamp_name(site: str) -> str:
     return f"PoolkeeperQuietStamp_{site}"
+
+
+def requirement_name(site: str) -> str:
+    return f"Poolkeeper_{site}"
+
+
+def queue_stamp_name(site: str) -> str:
+    return f"PoolkeeperQueueStamp_{site}"
 
 
 def gate_name(site: str) -> str:
