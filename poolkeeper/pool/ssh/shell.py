@@ -13,6 +13,7 @@ from poolkeeper.pool.machine import ADDRESS, Machine
 from poolkeeper.pool.ssh import trial
 from poolkeeper.pool.ssh.connection import FUNCTIONS, Ssh, call, parse_reply
 from poolkeeper.pool.ssh.knobs import JUDGED, Knob, parse_knobs
+from poolkeeper.pool.ssh.pilots import telling_pilots
 from poolkeeper.pool.ssh.proof import TestQueue
 from poolkeeper.pool.ssh.trial import Trial
 from poolkeeper.values import printable
@@ -74,7 +75,8 @@ class Shell(Ssh):
             call("supply" if path == kept else "put", path, text) if text else call("remove", path)
             for path, text in dropins.files(folder, site, machine.name).items()
         )
-        script = f"if {call('is_newest', site, str(dropins.serial))}; then\n{changes}\nfi"
+        pilots = telling_pilots(site, path_of("gate", folder, site, machine.name), dropins.pilots)
+        script = f"if {call('is_newest', site, str(dropins.serial))}; then\n{changes}\n{pilots}\nfi"
         return parse_reply(self.script(machine, script))[0]["changed"]
 
     def boot_id(self, machine: Machine) -> str:
