@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from sandbox import Keeper, Lab
+from sandbox import Keeper, Lab, until
 from sandbox.lab import INSTALLS
 
 BASELINES = Path(__file__).resolve().with_name("baselines")
@@ -50,7 +50,8 @@ def script(lab: Lab, install: str) -> float:
 
 def prepare(keeper: Keeper) -> None:
     """As at a site that uses poolkeeper: the service runs, and each host has been given its standing term."""
-    keeper("offline", "all", "--reason", "benchmark", status=None)
+    hold = partial(keeper, "offline", "all", "--reason", "benchmark", status=None)
+    until(lambda: hold().returncode == 0, LIMIT, "every host to close")
     keeper("online", "all")
     keeper("service", "stop")  # So that it remembers no trial start, and has no ssh connection open.
     time.sleep(SSH_LINGERS)

@@ -60,7 +60,9 @@ def remarks(host: reads.HostStatus) -> str:
     ends = f"empty by {short_time(host.ends)}" if host.ends else unlimited
     glidein = f"glidein, ends {short_time(host.glidein_ends)}" if host.glidein_ends else ""
     work = f"run {host.run}: {host.maintenance}" if host.run else ""
-    return "; ".join(filter(None, [work, *holds, ends, glidein, host.problem]))
+    return "; ".join(
+        filter(None, [work, *holds, host.queue and f"queue: {host.queue}", ends, glidein, host.problem])
+    )
 
 
 @click.command()

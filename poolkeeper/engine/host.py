@@ -209,6 +209,7 @@ class Host:
         return self._surveys[daemon]
 
     def installed_build(self) -> str:
+        """Any daemon's survey tells it."""
         return self.survey(next(iter(self._surveys), "STARTD")).build
 
     def forget_disk(self) -> None:

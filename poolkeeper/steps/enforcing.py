@@ -190,7 +190,7 @@ def may_reconfigure_master(host: Host) -> bool:
         require_sound_config(host, "gate" if host.running() else "restart")
     except Failure:
         return False
-    return host.survey("MASTER").build == host.running_build()
+    return host.installed_build() == host.running_build()
 
 
 def hurry_master(host: Host) -> None:
