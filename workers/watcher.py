@@ -79,6 +79,7 @@ class Watcher:
             earlier, self.loads = self.loads, self.pool.condor.loads(self.ledger.site)
         except Fault:
             return []
+        self.remember_cores(earlier)
         if changed := [host for host in held if earlier.get(host) != self.loads.get(host)]:
             self.ledger.nudge(changed)
         jobs = self.pool.config.jobs
@@ -87,6 +88,15 @@ class Watcher:
             for host, load in self.loads.items()
             if host in desired and load.stamp != desired[host].stamp(jobs)
         ]
+
+    def remember_cores(self, earlier: dict[str, Load]) -> None:
+        """A host's idle time is counted when it is off too, and the collector has forgotten it."""
+        new = [
+            host for host, now in self.loads.items() if host not in earlier or earlier[host].cpus != now.cpus
+        ]
+        stored, change = self.ledger.cores(new), self.ledger.change()
+        change.put_cores({host: cpus for host in new if (cpus := self.loads[host].cpus) != stored.get(host)})
+        change.commit()
 
     def unproven(self, desired: dict[str, DesiredState]) -> list[str]:
         """Access points that were given back. A schedd that still has its gate shows that in no ad."""

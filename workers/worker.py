@@ -28,7 +28,9 @@ from poolkeeper.workers.authority import lack_of_access
 from poolkeeper.workers.clock import Clock
 from poolkeeper.workers.given_back import AfterHookStarter
 from poolkeeper.workers.loop import Loop, forever
+from poolkeeper.workers.meter import Meter
 from poolkeeper.workers.notifier import Notifier
+from poolkeeper.workers.owner_mailer import OwnerMailer
 from poolkeeper.workers.rule_keeper import RuleKeeper
 from poolkeeper.workers.silencer import Silencer
 from poolkeeper.workers.undoing import Undoer
@@ -102,6 +104,8 @@ class Worker:
         forever("silencer", Silencer(self.pool, self.presence.name).tick)
         forever("notifier", notifier.tick)
         forever("long waits", notifier.look_for_long_waits)
+        forever("owner mailer", OwnerMailer(self.pool, self.presence.name).tick)
+        forever("meter", Meter(self.pool, self.presence.name).tick)
 
     def await_access(self) -> None:
         while True:

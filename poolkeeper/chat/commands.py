@@ -4,7 +4,7 @@ import re
 
 import click
 
-from poolkeeper.chat import reading, requesting, rules
+from poolkeeper.chat import reading, reports, requesting, rules
 from poolkeeper.chat.messages import Message, table
 from poolkeeper.chat.requesting import Visit
 from poolkeeper.engine.workflow import WORKFLOWS
@@ -73,7 +73,7 @@ def amend(visit: Visit, /, number: int, **values: str | None) -> Message:
 def offered() -> dict[str, click.Command]:
     workflows = map(requesting.workflow_command, WORKFLOWS.values())
     every = [*workflows, requesting.confirm, requesting.discard, *map(steering, VERBS), amend]
-    every += [*reading.group.commands.values(), *rules.group.commands.values()]
+    every += [each for module in (reading, reports, rules) for each in module.group.commands.values()]
     return {str(command.name): command for command in every}
 
 

@@ -31,6 +31,7 @@ COMMANDS = {
         "hosts": ["status", "history", "addresses"],
         "inspection": ["inspect", "doctor"],
         "jobs": ["jobs", "why"],
+        "reports": ["notice", "report"],
         "windows": ["windows"],
         "rules": ["rules", "rearm", "freeze", "thaw"],
     },

@@ -16,7 +16,7 @@ from poolkeeper.engine.workflow import REQUIRED, WORKFLOWS
 from poolkeeper.errors import Refused
 from poolkeeper.sections import Config
 
-QUESTIONS = ["planning", "status", "inspection", "doctor", "jobs", "rule_preview"]
+QUESTIONS = ["planning", "status", "inspection", "doctor", "jobs", "rule_preview", "owners", "report"]
 ENTRY_POINTS = "poolkeeper.workflows"
 
 

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from poolkeeper.engine.model.desired_state import DesiredState
+from poolkeeper.engine.model.desired_state import DesiredState, Hold
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.queues import JOB_ID, JobFilter, queues, require_unambiguous
 from poolkeeper.errors import NotFound, Refused
 from poolkeeper.pool.condor.queued import Analysis, Prospect, QueuedJob
 from poolkeeper.pool.selection import folded
+from poolkeeper.requests.outage_waits import must_wait, why_it_waits
+from poolkeeper.requests.outages import AnnouncedOutage, announced_outages
 from poolkeeper.requests.questions import question
-from poolkeeper.values import Time, span
+from poolkeeper.values import Time, clock, span
 
 
 class JobView(Struct):
@@ -93,7 +95,14 @@ def obstacles(pool: Pool, job: QueuedJob, access_point: str, schedd: str) -> Ite
     if not job.needs_slot:
         yield "It takes no slot: its schedd starts it."
         return
-    analysis: Analysis = pool.condor.query("queues.analyse", pool.condor.collectors, schedd, job.id)
+    site = pool.config.jobs
+    analysis: Analysis = pool.condor.query("queues.analyse", pool.condor.collectors, schedd, job.id, site)
+    outages = {
+        each.run.id: each
+        for each in announced_outages(pool.ledger)
+        if must_wait(analysis.job, each.times, time.time())
+    }
+    met: set[int | None] = set()
     suitable = {name: prospect for name, prospect in analysis.hosts.items() if prospect.suits}
     if analysis.hosts and not suitable:
         yield "No host in the collector meets its requirements."
@@ -101,20 +110,27 @@ def obstacles(pool: Pool, job: QueuedJob, access_point: str, schedd: str) -> Ite
     unseen = [name for name, host in pool.ledger.machines().items() if "STARTD" in host.roles]
     alike = defaultdict(list)
     for name in sorted({*suitable, *unseen} - (analysis.hosts.keys() - suitable.keys())):
-        for standing in standings(suitable.get(name), desired.get(name, DesiredState())):
+        prospect, holds = suitable.get(name), desired.get(name, DesiredState()).holds
+        # The notice of an outage is in the way only of the jobs that would not end before it.
+        holds = [hold for hold in holds if hold.run in outages or not hold.notice]
+        holds = [] if prospect and prospect.willing else holds
+        met.update(hold.run for hold in holds)
+        for standing in standings(prospect, holds, outages):
             alike[standing].append(name)
     yield from (standing.replace("{}", folded(names), 1) for standing, names in alike.items())
+    if soonest := next((each for number, each in outages.items() if number in met), None):
+        yield from why_it_waits(analysis.job, soonest.times, site.limit, time.time())
     if not pool.condor.ads("NEGOTIATOR"):
         yield "The collector lists no negotiator, so no job is matched."
     if analysis.last_rejection and suitable:
         yield f"The negotiator last said: {analysis.last_rejection.strip()}"
 
 
-def standings(prospect: Prospect | None, desired: DesiredState) -> list[str]:
+def standings(prospect: Prospect | None, holds: list[Hold], outages: dict[int, AnnouncedOutage]) -> list[str]:
     """Sentences in which {} stands for the hosts."""
-    if desired.holds and not (prospect and prospect.willing):
+    if holds:
         subject = "Its hosts {} are" if prospect else "The collector has no slots of {}, which are"
-        return [f"{subject} held by {hold.owner}: {hold.reason}" for hold in desired.holds]
+        return [f"{subject} {held_for(hold, outages.get(hold.run or 0))}" for hold in holds]
     if prospect is None:
         return ["The collector has no slots of {}."]
     if not prospect.willing:
@@ -124,3 +140,10 @@ def standings(prospect: Prospect | None, desired: DesiredState) -> list[str]:
     return [
         "Its hosts {} have room for it. It waits for the negotiator: `poolkeeper reschedule` prompts that."
     ]
+
+
+def held_for(hold: Hold, outage: AnnouncedOutage | None) -> str:
+    if outage is None:
+        return f"held by {hold.owner}: {hold.reason}"
+    when = f"from {clock(outage.times.start)} to {clock(outage.times.end)}"
+    return f"kept for an outage {when} ({hold.owner}): {outage.run.request.reason}"

@@ -23,7 +23,7 @@ from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Forbidden, NotFound, Refused, Trouble
 from poolkeeper.requests import catalogue
 from poolkeeper.requests.handler import RequestHandler
-from poolkeeper.web import calendar, events, lookups, monitoring, openapi, questions, rules, runs
+from poolkeeper.web import calendar, events, lookups, monitoring, openapi, questions, reports, rules, runs
 from poolkeeper.web.answers import Problem, answer
 from poolkeeper.web.limits import LARGEST_BODY, MOST_CONNECTIONS
 from poolkeeper.web.site import Site, throttle_by_address
@@ -60,7 +60,14 @@ def make_app(site: Site) -> FastAPI:
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=LARGEST_BODY)
     for kind in (Trouble, RedisError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, explain)
-    for router in (runs.router, questions.router, lookups.router, rules.router, events.router):
+    for router in (
+        runs.router,
+        questions.router,
+        lookups.router,
+        rules.router,
+        reports.router,
+        events.router,
+    ):
         app.include_router(router, prefix="/api/v1")
     app.include_router(calendar.router)
     app.include_router(monitoring.router)

@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from poolkeeper.errors import Fault
 from poolkeeper.pool.condor.dropins import Pass
+from poolkeeper.pool.condor.facts import Stay
 from poolkeeper.pool.condor.job import Job, JobStart
 from poolkeeper.pool.condor.proof import Draft, HostRefusal, Result
+from poolkeeper.pool.condor.queued import OwnedJob
 from sandbox.simulated.calls import Call
 from sandbox.simulated.host import SimulatedHost
 
@@ -19,6 +21,18 @@ class JobAnswers(Call):
             return []
         hosts = self.pool.hosts.values() if machines is None else map(self.pool.hosts.get, machines)
         return [replace(job, schedd=schedd) for host in hosts if host for job in host.jobs.values()]
+
+    def owned_jobs(self, schedd: str, site: object, owner: str | None, most: int) -> list[OwnedJob]:
+        """None waits, since there is no queue."""
+        return [
+            OwnedJob(job.id.split("#")[1], job.owner, job.machine, job.started, job.limit, job.checkpoints)
+            for job in self.jobs(schedd, None)
+            if owner in (None, job.owner)
+        ]
+
+    def stays(self, schedd: str, hosts: list[str], since: float) -> list[Stay]:
+        """There is no history, as if it had just been rotated away."""
+        return [Stay(job.start, job.machine, job.cpus, job.started) for job in self.jobs(schedd, hosts)]
 
     def vacate_job(self, job: Job) -> bool:
         if allowed := not self._is_denied_by(self._daemon_at(job.schedd)[0]):

@@ -219,3 +219,12 @@ def test_writing_a_workflow(open_page):
     story = [each.what for each in site.pool.log if each.host == site.pool["wn001"].name]
     assert story[-4:] == ["closed", "ran", "tested", "opened"]
     assert site.pool.hosts_that("ran", "find /scratch -mindepth 1 -delete") == ["wn001"]
+
+
+def test_reports(open_page):
+    site, run = open_page("reports")
+    site.pool["wn001"].add_job(started=time.time() - 3600, cpus=2)
+    site.run("reboot wn001 --jobs evict")
+    site.run("offline wn003 --reason 'bad disk'")
+    run("report")
+    assert json.loads(run("--json"))["jobs_evicted"] == 1

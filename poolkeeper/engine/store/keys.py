@@ -21,6 +21,9 @@ POOL:marks, POOL:applied      hashes: host -> DesiredState, and the serial last 
 POOL:shutdown                 PoolShutdown: the run that left the pool off
 POOL:freeze                   Freeze: the one that a person has declared
 POOL:reopening                hash: host -> Reopening
+POOL:cores                    hash: host -> its cores, when the collector last listed it
+POOL:holder-changes           list of HolderChange: those that the meter has yet to read
+POOL:meter, POOL:idle         the last Reading of idle time, and a sorted set: IdlePeriod -> its end
 POOL:loop, POOL:term          the loop's lease, and the id of its newest Leadership
 POOL:workers, POOL:worker:ID  set of workers, and each one's Presence, which expires
 POOL:queue                    Celery's queue

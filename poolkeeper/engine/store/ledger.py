@@ -13,6 +13,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from poolkeeper.engine.model.desired_state import DesiredState
+from poolkeeper.engine.model.idle_time import HolderChange, holder_of
 from poolkeeper.engine.model.lane import Lane
 from poolkeeper.engine.model.plan import Plan
 from poolkeeper.engine.model.records import Event, Freeze, PoolShutdown, Presence, Reopening, Ticket
@@ -26,6 +27,7 @@ from poolkeeper.pool.machine import Machine
 LEASE = 8.0
 SOCKET_TIMEOUT = 5
 CHANGES_KEPT = "20000"
+CLOCKS_DIFFER_BY = 60
 
 
 def connect(url: str) -> redis.Redis:
@@ -97,6 +99,12 @@ class Change(Transaction):
 
     def put_applied(self, serials: dict[str, int]) -> None:
         self.write_fields(key(self._pool, "applied"), dict(serials))
+
+    def put_cores(self, cores: dict[str, int]) -> None:
+        self.write_fields(key(self._pool, "cores"), dict(cores))
+
+    def put_holder_change(self, change: HolderChange) -> None:
+        self.write("RPUSH", key(self._pool, "holder-changes"), encode(change))
 
     def put_reopening(self, hosts: dict[str, Reopening]) -> None:
         self.write_fields(key(self._pool, "reopening"), dict(hosts))
@@ -245,6 +253,9 @@ class Ledger:
     def applied(self, hosts: Iterable[str] | None = None) -> dict[str, int]:
         return self.records(int, key(self.pool, "applied"), hosts)
 
+    def cores(self, hosts: Iterable[str] | None = None) -> dict[str, int]:
+        return self.records(int, key(self.pool, "cores"), hosts)
+
     def shutdown(self) -> PoolShutdown | None:
         text = self.redis.get(key(self.pool, "shutdown"))
         return decode(text, type=PoolShutdown) if text else None
@@ -274,6 +285,7 @@ class Ledger:
             change, edited = self.change(), {}
             guard(change)
             news: dict[tuple[str, str], list[str]] = {}
+            old_holders: dict[str, list[str]] = {}
             for host, text in zip(hosts, self.redis.hmget(name, hosts) if hosts else [], strict=True):
                 old, new = (decode(text or "{}", type=DesiredState) for _ in range(2))
                 edit(host, new)
@@ -287,6 +299,10 @@ class Ledger:
                 change.write_fields(name, {host: new})
                 for item in new.news(old):
                     news.setdefault(item, []).append(host)
+                if holder_of(new) != holder_of(old):
+                    old_holders.setdefault(holder_of(old), []).append(host)
+            for holder, affected in old_holders.items():
+                change.put_holder_change(HolderChange(time.time(), affected, holder, details.get("run")))
             for (kind, text), affected in news.items():
                 change.record(kind, text, hosts=affected, **details)
             if change.commit():
@@ -305,8 +321,18 @@ class Ledger:
             yield from (event for _, event in page)
             position = page[-1][0]
 
+    def events_between(self, start: float, end: float) -> Iterator[Event]:
+        """With a few on either side, since the stream's ids are times by Redis's clock."""
+        first, last = (
+            str(max(0, int(at * 1000))) for at in (start - CLOCKS_DIFFER_BY, end + CLOCKS_DIFFER_BY)
+        )
+        while page := self.redis.xrange(key("events"), first, last, count=2000):
+            yield from (decode(entry["event"], type=Event) for _, entry in page)
+            first = f"({page[-1][0]}"
+
     def trim(self, before: float) -> None:
-        """Forget the events from before then, and this pool's runs that had ended and hold no host."""
+        """Forget the events and idle time from before then, and the runs that had ended and hold no host."""
+        self.redis.zremrangebyscore(key(self.pool, "idle"), "-inf", before)
         self.redis.xtrim(key("events"), minid=max(0, int(before * 1000)), approximate=False)
         kept = {
             *self.open_runs(),
@@ -317,7 +343,9 @@ class Ledger:
                 change = self.change()
                 change.expect("SISMEMBER", key(self.pool, "open"), str(run.id), gives="0")
                 change.write("HDEL", key("runs"), str(run.id))
-                change.write("DEL", *(key("run", run.id, part) for part in ("plan", *get_args(Phase))))
+                change.write(
+                    "DEL", *(key("run", run.id, part) for part in ("plan", "owners", *get_args(Phase)))
+                )
                 change.commit()
 
     def events_after(self, position: str, wait: float) -> list[tuple[str, Event]]:

@@ -139,3 +139,13 @@ class DeclaredLimits(Struct, frozen=True):
             return ""
         more = f" By other attributes too, {self.with_better / self.jobs:.0%} do." if self.better else ""
         return f"{self.declared / self.jobs:.0%} of {self.jobs} queued jobs declare a limit.{more}"
+
+
+class Stay(Struct, frozen=True, array_like=True):
+    """One start of a job on one host, by our clock. `id` is as `Job.start`. With no `end`, it still runs."""
+
+    id: str
+    host: str
+    cpus: int
+    start: float
+    end: float | None = None

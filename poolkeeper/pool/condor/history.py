@@ -1,15 +1,26 @@
 """How jobs have fared lately. Like `calls`, these run only in children."""
 
 import time
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 from zlib import crc32
 
 import htcondor2
 
-from poolkeeper.pool.condor.calls import RUNNING, SUSPENDED, TRANSFERRING, located, value
+from poolkeeper.pool.condor.calls import (
+    MACHINE_OF_JOB,
+    RUNNING,
+    SUSPENDED,
+    TRANSFERRING,
+    located,
+    one_of,
+    value,
+)
 from poolkeeper.pool.condor.dropins import TEST_JOB
+from poolkeeper.pool.condor.facts import Stay
 from poolkeeper.pool.condor.job import JobStart
-from poolkeeper.pool.condor.running import COMPLETED, HELD, REMOVED, clock_ahead
+from poolkeeper.pool.condor.running import COMPLETED, HELD, PARALLEL_UNIVERSE, REMOVED, clock_ahead
 from poolkeeper.values import printable
 
 MOST_JOBS = 50_000
@@ -76,3 +87,32 @@ def trouble_with(ad: Any) -> str:
     if prefix is not None and value(ad, f"{prefix}HoldReasonCode", HELD_BY_A_PERSON) != HELD_BY_A_PERSON:
         return f"held: {value(ad, f'{prefix}HoldReason', '')}"
     return "a shadow exception" if prefix is None and value(ad, "NumShadowExceptions", 0) else ""
+
+
+def stays(schedd: str, hosts: list[str], since: float) -> list[Stay]:
+    """From the queue and the history, the last start of each job that has been on these hosts since then."""
+    queue, asked = htcondor2.Schedd(located(schedd)), time.time()
+    ahead = clock_ahead(queue.query("true", ["ClusterId"], limit=1), asked, time.time())
+    earliest = int(since + ahead - LISTED_LATE_BY)
+    states = f"{{{RUNNING}, {TRANSFERRING}, {SUSPENDED}}}"
+    has_left = f"member(LastJobStatus, {states}) && EnteredCurrentStatus >= {earliest}"
+    is_here = one_of(MACHINE_OF_JOB.replace("RemoteHost", "RemoteHost ?: LastRemoteHost"), hosts)
+    wanted = f"(member(JobStatus, {states}) || {has_left}) && {TEST_JOB} =?= undefined"
+    wanted += f" && (JobUniverse == {PARALLEL_UNIVERSE} || {is_here})"
+    projection = ["GlobalJobId", "JobStatus", "JobCurrentStartDate", "EnteredCurrentStatus", "RemoteHost"]
+    projection += ["LastRemoteHost", "AllRemoteHosts", "CpusProvisioned", "RequestCpus"]
+    # The history is newest first, but for jobs that lingered in the queue.
+    older = f'EnteredCurrentStatus < {earliest} && unparse(LeaveJobInQueue) == "false"'
+    ads = [*queue.query(wanted, projection), *queue.history(wanted, projection, since=older)]
+    return [stay for ad in ads for stay in stays_of(ad, ahead)]
+
+
+def stays_of(ad: Any, ahead: float) -> Iterator[Stay]:
+    is_running = value(ad, "JobStatus", 0) in (RUNNING, TRANSFERRING, SUSPENDED)
+    if not (started := value(ad, "JobCurrentStartDate", 0.0)):
+        return
+    end = None if is_running else value(ad, "EnteredCurrentStatus", 0.0) - ahead
+    slots = value(ad, "AllRemoteHosts", "") or value(ad, "RemoteHost", "") or value(ad, "LastRemoteHost", "")
+    cpus = value(ad, "CpusProvisioned", 0) or value(ad, "RequestCpus", 1)
+    for host, nodes in Counter(slot.rpartition("@")[2].lower() for slot in slots.split(",")).items():
+        yield Stay(f"{ad['GlobalJobId']} {started:.0f}", host, nodes * cpus, started - ahead, end)

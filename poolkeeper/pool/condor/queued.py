@@ -27,6 +27,21 @@ class QueuedJob(Struct, frozen=True):
         return self.id.partition(".")[0]
 
 
+class OwnedJob(Struct, frozen=True):
+    """A job that runs on `host`, or with none waits for one, as far as maintenance matters to it.
+
+    vacatable: It is known to lose nothing when vacated, so it may start shortly before an outage.
+    """
+
+    id: str
+    owner: str
+    host: str = ""
+    started: float = 0
+    limit: float | None = None
+    checkpoints: bool = False
+    vacatable: bool = False
+
+
 class Prospect(Struct, frozen=True):
     """How one host stands towards an idle job, on the best of its slots. Sorts the worst first."""
 
@@ -41,3 +56,4 @@ class Analysis(Struct, frozen=True):
     hosts: dict[str, Prospect]
     unmet: list[str]
     last_rejection: str
+    job: OwnedJob

@@ -1,6 +1,7 @@
 """Calls about whole job queues. Like `calls`, these run only in children."""
 
 import re
+from functools import cache
 from typing import Any, get_args
 
 import classad2
@@ -8,6 +9,7 @@ import htcondor2
 from msgspec.structs import astuple
 
 from poolkeeper.errors import Refused
+from poolkeeper.job_limits import attributes
 from poolkeeper.pool.condor.calls import (
     FREE_STATES,
     GRID_UNIVERSE,
@@ -21,7 +23,10 @@ from poolkeeper.pool.condor.calls import (
     require_access,
     value,
 )
-from poolkeeper.pool.condor.queued import Analysis, JobState, Prospect, QueuedJob
+from poolkeeper.pool.condor.dropins import TEST_JOB
+from poolkeeper.pool.condor.queued import Analysis, JobState, OwnedJob, Prospect, QueuedJob
+from poolkeeper.pool.condor.running import limit_of
+from poolkeeper.sections import Jobs
 
 STATES: tuple[JobState, ...] = get_args(JobState)
 SLOTLESS = (SCHEDULER_UNIVERSE, GRID_UNIVERSE, LOCAL_UNIVERSE)
@@ -70,6 +75,37 @@ def listing(schedd: str, name: str, wanted: str, most: int) -> list[QueuedJob]:
     ]
 
 
+def owned_jobs(schedd: str, site: Jobs, owner: str | None, most: int) -> list[OwnedJob]:
+    """Those that run on a host, and then those that wait for one."""
+    queue = htcondor2.Schedd(located(schedd))
+    users = f"!member(JobUniverse, {{{', '.join(map(str, SLOTLESS))}}}) && {TEST_JOB} =?= undefined"
+    projection = ["ClusterId", "ProcId", "Owner", "JobStatus", "RemoteHost", "JobCurrentStartDate"]
+    projection += ["WhenToTransferOutput", "SuccessCheckpointExitCode", site.preemptable]
+    projection += [*attributes(site.limit), *attributes(site.saves_state or "")]
+    wanted = [f"{users} && {constraint(None, None, owner, state, None)}" for state in ("running", "idle")]
+    return [owned_job(ad, site) for each in wanted for ad in queue.query(each, projection, limit=most)]
+
+
+def owned_job(ad: Any, site: Jobs) -> OwnedJob:
+    saves_state = parse_once(site.saves_state or "false").eval(ad) is True
+    sends_files = value(ad, "WhenToTransferOutput", "") == "ON_EXIT_OR_EVICT"
+    is_idle = value(ad, "JobStatus", 0) == STATES.index("idle") + 1
+    return OwnedJob(
+        id=f"{ad['ClusterId']}.{ad['ProcId']}",
+        owner=value(ad, "Owner", ""),
+        host="" if is_idle else value(ad, "RemoteHost", "").rpartition("@")[2].lower(),
+        started=0 if is_idle else value(ad, "JobCurrentStartDate", 0.0),
+        limit=limit_of(ad, parse_once(site.limit), site.longest),
+        checkpoints=saves_state or sends_files or "SuccessCheckpointExitCode" in ad,
+        vacatable=saves_state or value(ad, site.preemptable, False),
+    )
+
+
+@cache
+def parse_once(text: str) -> Any:
+    return classad2.ExprTree(parsed(text))
+
+
 def require_write_access(schedd: str) -> str:
     """Returns who the schedd takes this worker for."""
     return value(require_access(schedd, "WRITE"), "MyRemoteUserName", "this worker")
@@ -84,7 +120,7 @@ def remove(schedd: str, ids: list[str], reason: str) -> None:
         answers(schedd)  # It also raises when it removes nothing.
 
 
-def analyse(collectors: list[str], schedd: str, job_id: str) -> Analysis:
+def analyse(collectors: list[str], schedd: str, job_id: str, site: Jobs) -> Analysis:
     if not (found := htcondor2.Schedd(located(schedd)).query(with_id(job_id))):
         raise Refused(f"Job {job_id} has just left the queue.")
     job, hosts = found[0], dict[str, Prospect]()
@@ -97,7 +133,8 @@ def analyse(collectors: list[str], schedd: str, job_id: str) -> Analysis:
         machine = value(slot, "Machine", "").lower()
         hosts[machine] = max(prospect, hosts.get(machine, prospect), key=astuple)
         unmet = {term: tree for term, tree in unmet.items() if tree.eval(job, slot) is not True}
-    return Analysis(hosts, [with_values(term, job) for term in unmet], value(job, "LastRejMatchReason", ""))
+    rejection = value(job, "LastRejMatchReason", "")
+    return Analysis(hosts, [with_values(term, job) for term in unmet], rejection, owned_job(job, site))
 
 
 def is_willing(slot: Any, job: Any) -> bool:
