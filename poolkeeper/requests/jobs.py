@@ -12,7 +12,7 @@ from poolkeeper.engine.queues import JOB_ID, JobFilter, queues, require_unambigu
 from poolkeeper.errors import NotFound, Refused
 from poolkeeper.pool.condor.queued import Analysis, Prospect, QueuedJob
 from poolkeeper.pool.selection import folded
-from poolkeeper.requests.outage_waits import must_wait, why_it_waits
+from poolkeeper.requests.outage_waits import must_wait, vacates_jobs, why_it_waits
 from poolkeeper.requests.outages import AnnouncedOutage, announced_outages
 from poolkeeper.requests.questions import question
 from poolkeeper.values import Time, clock, span
@@ -89,18 +89,19 @@ def why(pool: Pool, job: str) -> Explanation:
 
 def obstacles(pool: Pool, job: QueuedJob, access_point: str, schedd: str) -> Iterator[str]:
     desired = pool.ledger.desired()
+    announced = {each.run.id: each for each in announced_outages(pool.ledger)}
     for hold in desired.get(access_point, DesiredState()).holds:
-        if hold.stops_queue or not job.needs_slot:
-            yield f"Its access point is held by {hold.owner}: {hold.reason}"
+        if hold.stops_queue or not (job.needs_slot or hold.notice):
+            yield f"Its access point is {held_for(hold, announced.get(hold.run or 0))}"
     if not job.needs_slot:
         yield "It takes no slot: its schedd starts it."
         return
     site = pool.config.jobs
     analysis: Analysis = pool.condor.query("queues.analyse", pool.condor.collectors, schedd, job.id, site)
     outages = {
-        each.run.id: each
-        for each in announced_outages(pool.ledger)
-        if must_wait(analysis.job, each.times, time.time())
+        number: each
+        for number, each in announced.items()
+        if must_wait(analysis.job, each.times, time.time(), vacates_jobs(each.run))
     }
     met: set[int | None] = set()
     suitable = {name: prospect for name, prospect in analysis.hosts.items() if prospect.suits}

@@ -14,6 +14,7 @@ from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Trouble
 from poolkeeper.pool.machine import Machine
 from poolkeeper.pool.selection import select
+from poolkeeper.requests.outage_waits import vacates_jobs
 from poolkeeper.requests.outages import announced_outages
 from poolkeeper.sections import Config
 
@@ -26,7 +27,7 @@ class Maintenance(Struct):
     """`start` is None once it is under way, and `end` where that is not known.
 
     stops_pool: No job starts anywhere meanwhile.
-    evicts: Which running jobs may be taken off its hosts.
+    evicts: Which running jobs it may vacate. An outage stops the rest too, as the power goes.
     """
 
     kind: Literal["outage", "run", "window", "shutdown"]
@@ -50,7 +51,7 @@ def of_runs(config: Config, ledger: Ledger) -> list[Maintenance]:
             times.start,
             times.end,
             covers_pool(ledger.machines(), hosts),
-            "all",
+            "all" if vacates_jobs(run) else "none",
             times,
         )
         for run, times, hosts in announced_outages(ledger)

@@ -3,12 +3,17 @@
 from collections.abc import Iterator
 
 from poolkeeper.engine.model.outage import Outage
+from poolkeeper.engine.model.run import Run
 from poolkeeper.pool.condor.queued import OwnedJob
 from poolkeeper.values import clock, span
 
 
-def must_wait(job: OwnedJob, outage: Outage, now: float) -> bool:
-    if job.vacatable and now < outage.vacate_at:
+def vacates_jobs(outage: Run) -> bool:
+    return outage.request.arguments.get("jobs") != "wait"
+
+
+def must_wait(job: OwnedJob, outage: Outage, now: float, vacates: bool = True) -> bool:
+    if vacates and job.vacatable and now < outage.vacate_at:
         return False
     return now >= outage.unlimited_until if job.limit is None else now + job.limit > outage.close_at
 

@@ -54,18 +54,26 @@ def read_queues(pool: Pool, owner: str | None = None) -> Queues:
 
 
 def effect_on(job: OwnedJob, access_point: str, work: Maintenance, now: float) -> Effect | None:
-    # An access point that loses power takes its jobs with it, wherever they run.
-    is_covered = work.stops_pool or (work.outage is not None and access_point in work.hosts)
     if not job.host:
-        waits = must_wait(job, work.outage, now) if work.outage else work.start is None
-        return "delayed" if is_covered and waits else None
+        return "delayed" if is_delayed(job, access_point, work, now) else None
     deadline = work.outage.close_at if work.outage else work.start or 0
     ends_in_time = job.limit is not None and job.started + job.limit <= deadline
-    if ends_in_time or not (job.host in work.hosts or (is_covered and access_point in work.hosts)):
+    # An access point that stays off takes its jobs with it, wherever they run.
+    loses_queue = (work.outage or work.stops_pool) and access_point in work.hosts
+    if ends_in_time or not (job.host in work.hosts or loses_queue):
         return None
     if job.checkpoints and work.evicts != "none":
         return "vacated"
-    return "evicted" if work.evicts == "all" else None
+    return "evicted" if work.outage or work.evicts == "all" else None
+
+
+def is_delayed(job: OwnedJob, access_point: str, work: Maintenance, now: float) -> bool:
+    """Where only some hosts are out, an idle job is taken to find another."""
+    if work.outage is None:
+        return work.stops_pool and work.start is None
+    if work.stops_pool:
+        return must_wait(job, work.outage, now, vacates=work.evicts != "none")
+    return access_point in work.hosts and now >= work.outage.unlimited_until
 
 
 def affected_by(work: Maintenance, queues: Queues) -> dict[str, Affected]:

@@ -137,7 +137,7 @@ def report(pool: Pool, start: float, end: float | None) -> Report:
         core_hours_lost=round(sum(run.core_hours_lost for run in runs), 5),
         idle_core_hours_by_holder={holder: hours(seconds) for holder, seconds in idle.items()},
         runs=runs,
-        holds=held_hosts(desired),
+        holds=held_hosts(ledger, desired),
         needs_a_person=list(needs_a_person(pool, desired)),
         warnings=list(gaps(pool, start, reading.began, desired)),
     )
@@ -174,17 +174,18 @@ def cost_of(ledger: Ledger, run: Run, idle: dict[str, float], start: float, end:
     )
 
 
-def held_hosts(desired: dict[str, DesiredState]) -> list[HeldHost]:
-    """The longest held first."""
-    now = time.time()
-    found = (
-        HeldHost(
-            host, hold.owner, hold.reason, str(Time(hold.since)), iso(hold.until), hours(now - hold.since)
+def held_hosts(ledger: Ledger, desired: dict[str, DesiredState]) -> list[HeldHost]:
+    """The longest held first. An outage's hold counts from when it closed the host, not from its notice."""
+    holds = [(host, hold) for host, each in desired.items() for hold in each.holds if not hold.notice]
+    runs = ledger.records(Run, key("runs"), {str(hold.run) for _, hold in holds}).values()
+    outages = {run.id: ledger.plan(run.id).outage for run in runs if run.scope == "outage"}
+    now, found = time.time(), []
+    for host, hold in holds:
+        outage = outages.get(hold.run or 0)
+        since = min(now, max(hold.since, outage.close_at if outage else 0))
+        found.append(
+            HeldHost(host, hold.owner, hold.reason, str(Time(since)), iso(hold.until), hours(now - since))
         )
-        for host, each in desired.items()
-        for hold in each.holds
-        if not hold.notice
-    )
     return sorted(found, key=lambda held: (-held.hours, held.host))
 
 

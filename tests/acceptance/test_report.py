@@ -64,7 +64,6 @@ def test_the_report_agrees_with_the_jobs_logs_through_a_restart_a_power_cut_and_
         for host, began, ended in stays(job):
             idle[host] -= cpus * max(0, min(ended, held[host][1]) - max(began, held[host][0]))
     wasted = float(lab.on("ap", f"condor_q {plain.id} -af 'RemoteWallClockTime * RequestCpus'"))
-    print(report["idle_core_hours"] * 3600, idle, report["core_hours_lost"] * 3600, wasted)
     assert report["idle_core_hours"] * 3600 == approx(sum(idle.values()), rel=0.05)
     assert report["core_hours_lost"] * 3600 == approx(wasted, rel=0.05)
     assert (report["jobs_vacated"], report["jobs_evicted"]) == (saving.evictions, plain.evictions) == (1, 1)

@@ -79,6 +79,17 @@ def test_each_owner_hears_once_ahead_and_once_afterwards_though_a_worker_dies(si
     assert len(inbox.mails) == 4 and not any(mail["Bcc"] or mail["Cc"] for _, mail in inbox.mails)
 
 
+def test_an_outage_that_is_called_off_is_told_only_to_those_whose_jobs_would_overrun(site, inbox):
+    site.pool["wn001"].add_job(owner="ana", limit=86400)
+    site.pool["wn001"].add_job(owner="bo", limit=60)
+    site.pool["wn002"].add_job(owner="cy")
+    number = site.submit("outage wn001 --from 5h --until 9h --jobs evict --reason cooling")
+    assert "Outage of wn001 from" in inbox.of("ana", 1)[0]
+    site.command("cancel", number)
+    assert "was called off" in inbox.of("ana", 2)[1] and len(inbox.mails) == 2
+    assert site.cli("notice").stdout == ""
+
+
 @pytest.mark.parametrize(
     "urls", ["json://127.0.0.1/hunter2", "mailto://:hunter2@", "", "mailto://a\nmailto://b"]
 )
