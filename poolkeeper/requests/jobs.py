@@ -90,7 +90,7 @@ def why(pool: Pool, job: str) -> Explanation:
 def obstacles(pool: Pool, job: QueuedJob, access_point: str, schedd: str) -> Iterator[str]:
     desired = pool.ledger.desired()
     announced = {each.run.id: each for each in announced_outages(pool.ledger)}
-    for hold in desired.get(access_point, DesiredState()).holds:
+    for hold in desired.get(access_point, DesiredState()).gate_holds:
         if hold.stops_queue or not (job.needs_slot or hold.notice):
             yield f"Its access point is {held_for(hold, announced.get(hold.run or 0))}"
     if not job.needs_slot:
@@ -111,7 +111,7 @@ def obstacles(pool: Pool, job: QueuedJob, access_point: str, schedd: str) -> Ite
     unseen = [name for name, host in pool.ledger.machines().items() if "STARTD" in host.roles]
     alike = defaultdict(list)
     for name in sorted({*suitable, *unseen} - (analysis.hosts.keys() - suitable.keys())):
-        prospect, holds = suitable.get(name), desired.get(name, DesiredState()).holds
+        prospect, holds = suitable.get(name), desired.get(name, DesiredState()).gate_holds
         # The notice of an outage is in the way only of the jobs that would not end before it.
         holds = [hold for hold in holds if hold.run in outages or not hold.notice]
         holds = [] if prospect and prospect.willing else holds

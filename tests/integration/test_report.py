@@ -31,6 +31,7 @@ def test_a_month_counts_each_hour_out_of_service_once_with_no_worker_and_no_powe
         Watcher(site.direct).poll([], {})
         on_day(0, lambda desired: desired.hold(notice))
         assert report(site.direct, began - DAY, None).holds == []
+        on_day(1, lambda desired: desired.hold(Hold("bo", "retired", time.time(), refuses_submissions=True)))
         on_day(10, lambda desired: desired.hold(replace(notice, notice=False)))
         for host in site.pool.hosts.values():
             host.power_off()
@@ -42,7 +43,7 @@ def test_a_month_counts_each_hour_out_of_service_once_with_no_worker_and_no_powe
 
         assert idle(0, 30) == approx({"run 9": 2 * 24 * 4, "ana": 18 * 24 * 4})
         assert idle(0, 10.5) == approx({"run 9": 12 * 4}) and idle(21, 22) == approx({"ana": 24 * 4})
-        assert [hold.hours for hold in report(site.direct, began, None).holds] == approx([19 * 24])
+        assert [hold.hours for hold in report(site.direct, began, None).holds] == approx([29 * 24, 19 * 24])
         assert ledger.redis.zcard("poolkeeper:main:idle") <= 3
 
 

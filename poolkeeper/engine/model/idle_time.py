@@ -47,7 +47,7 @@ def overlap(start: float, end: float, other_start: float, other_end: float) -> f
 
 def holder_of(desired: DesiredState) -> str:
     """The owner of the oldest hold, so that no time counts twice. An outage's notice takes no host out."""
-    owners = (hold.owner for hold in desired.holds if not hold.notice)
+    owners = (hold.owner for hold in desired.gate_holds if not hold.notice)
     return next(owners, TURNED_OFF if "STARTD" in (desired.resume or ()) else "")
 
 
