@@ -82,6 +82,17 @@ def test_proof(open_page):
     assert site.pool["wn001"].as_found
 
 
+def test_outages(open_page):
+    site, run = open_page("outages")
+    assert "Jobs must end by 2030-03-09 07:45" in run("--dry-run")
+    run("--detach")
+    end = site.ledger.plan(1).outage.end
+    run("amend")
+    assert site.ledger.plan(1).outage.end == pytest.approx(end + 7200, abs=90)
+    run("cancel")
+    assert site.settled(1).state == "cancelled" and site.pool["wn001"].as_found
+
+
 def test_rules(open_page):
     site, run = open_page("rules", workers=0)
     for host in site.pool.hosts.values():
