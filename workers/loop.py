@@ -105,7 +105,7 @@ class Loop:
     def look(self) -> dict[str, limits.DrainEstimate]:
         began = time.monotonic()
         try:
-            return limits.outlooks(self.pool.jobs())
+            return limits.outlooks(self.pool.jobs(), time.time())
         finally:
             self.outlook_expires = time.monotonic() + max(OUTLOOK_IS_FRESH, 10 * (time.monotonic() - began))
 

@@ -129,7 +129,7 @@ def advertised(plan: Planner, attribute: str) -> dict[str, str]:
 
 def preview(plan: Planner, hosts: list[Machine], rolling: Rolling) -> Iterator[str]:
     now, jobs = time.time(), [job for job in plan.jobs_on(hosts) if not job.local]
-    closings = to_close(now, [host.name for host in hosts], outlooks(jobs), set(), rolling)
+    closings = to_close(now, [host.name for host in hosts], outlooks(jobs, now), set(), rolling)
     due = {job.id: min(closings[name].due for name in job.machines if name in closings) for job in jobs}
     if overrun := [job for job in jobs if job.ends is None or job.ends > due[job.id]]:
         yield f"May be late because of {listing(overrun)}."

@@ -59,7 +59,7 @@ def roll(
     drain = [
         *go_ahead,
         Closed(backfill=True, preemptable=preemptable),
-        Empty(eviction, for_now=True, preemptable=preemptable),
+        Empty(eviction, for_now=True, preemptable=preemptable, backfill=True),
     ]
     confirm = [*go_ahead, Closed(), Empty(eviction, preemptable=preemptable)]
     work = [Saved(), *act, *proof(act, pace), Reopened(), VacatedJobsChecked()]

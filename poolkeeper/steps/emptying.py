@@ -6,12 +6,14 @@ from typing import ClassVar
 
 from poolkeeper.engine.execute.guards import closed_startds, require_hold
 from poolkeeper.engine.host import Host
+from poolkeeper.engine.schedule.limits import moved_gate
 from poolkeeper.engine.step import Done, Need, Needed, Step, Verdict, Waiting
 from poolkeeper.errors import Failure, Fault
 from poolkeeper.pool.condor.facts import Startd
 from poolkeeper.pool.condor.job import Job
 from poolkeeper.steps.dependent import noting_deadlock
 from poolkeeper.steps.eviction import Eviction, ending, listing
+from poolkeeper.steps.gate import move_gate
 from poolkeeper.steps.prompting import prompt_schedds
 from poolkeeper.steps.vacating import report_lost_jobs, vacate_at_schedd
 from poolkeeper.steps.waits import age
@@ -41,7 +43,8 @@ class Empty(Step, frozen=True):
 
     `only_from` narrows that to one access point's jobs. With `leaves`, the jobs that may not be evicted are
     named and left. With `for_now`, whatever can be cleared at the last moment may stay. With `gives_back`,
-    the run reopens its hosts rather than wait for a job that needs them.
+    the run reopens its hosts rather than wait for a job that needs them. With `backfill`, the time by which
+    new jobs must end follows the jobs that are waited for.
     """
 
     eviction: Eviction
@@ -50,6 +53,7 @@ class Empty(Step, frozen=True):
     for_now: bool = False
     preemptable: bool = False
     gives_back: bool = False
+    backfill: bool = False
     settles_in: ClassVar[float] = 0.5
     shares_host: ClassVar[bool] = True
 
@@ -81,6 +85,8 @@ class Empty(Step, frozen=True):
                 for job in jobs:
                     host.remark(f"Left job {job.label} running, as --jobs {self.eviction.jobs} asks.")
             return Done()
+        if jobs and self.new_fits_until(host, jobs) is not None:
+            return Needed("its gate to follow its jobs")
         if jobs:
             waiting = Waiting(listing(jobs) + ending(jobs), self.next_chance(host, jobs, now), watched=True)
             return noting_deadlock(host, jobs, waiting, self.eviction) if self.gives_back else waiting
@@ -94,6 +100,8 @@ class Empty(Step, frozen=True):
         for address, slot in slots.values():
             if slot.idle and not self.for_now:
                 host.condor.vacate_slot(address, slot.name)
+        if self.backfill and (fits_until := self.new_fits_until(host, self.jobs(host, startds))) is not None:
+            move_gate(host, fits_until)
         jobs = self.to_vacate(host, self.jobs(host, startds)) if host.lane.turn == "held" else []
         if not jobs:
             return
@@ -124,6 +132,16 @@ class Empty(Step, frozen=True):
             for job in dict.fromkeys(host.jobs(startds))  # A parallel job may have several slots.
             if self.only_from in (None, job.access_point) and not (self.for_now and self.is_filler(host, job))
         ]
+
+    def new_fits_until(self, host: Host, jobs: list[Job]) -> float | None:
+        """None if the gate stays. An access point's always does, since its schedd would need a reconfig."""
+        hold, plan = host.desired.of_run(host.run.id), host.batch.plan
+        rolling = plan.stages[host.lane.stage].rolling if plan else None
+        if not (self.backfill and hold and rolling) or host.machine.access_point:
+            return None
+        bets = host.run.request.window is None  # A lost bet could cost the host its window.
+        moved = moved_gate(time.time(), hold.fits_until, closed_at(host), jobs, host.lane, rolling, bets)
+        return None if moved == hold.fits_until else moved
 
     def is_filler(self, host: Host, job: Job) -> bool:
         return job.preemptable and (self.preemptable or any(hold.preemptable for hold in host.desired.holds))

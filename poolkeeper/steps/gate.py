@@ -1,12 +1,15 @@
 """Holds, and the gate that makes a host obey them."""
 
 import time
+from contextlib import suppress
 from typing import ClassVar
+
+from msgspec.structs import replace
 
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.model.desired_state import DesiredState, Hold
 from poolkeeper.engine.step import Done, Need, Needed, Step, Verdict
-from poolkeeper.errors import Failure
+from poolkeeper.errors import Failure, Trouble
 from poolkeeper.steps.enforcing import behind, enforce_holds, require_closable
 from poolkeeper.steps.rehearsal import Rehearsed
 from poolkeeper.steps.soundness import require_sound_config
@@ -61,6 +64,20 @@ class Closed(HoldsInForce, Rehearsed, frozen=True):
     def rehearse(self, host: Host) -> Verdict:
         require_closable(host)
         return Done()
+
+
+def move_gate(host: Host, fits_until: float) -> None:
+    """Change the time by which jobs must end to get past the run's hold."""
+
+    def edit(_: str, desired: DesiredState) -> None:
+        if hold := desired.of_run(host.run.id):  # A person may have released it meanwhile.
+            desired.hold(replace(hold, fits_until=fits_until))
+
+    with host.batch.ticket_lock:
+        host.desired = host.pool.ledger.change_desired([host.name], edit, host.batch.fence)[host.name]
+    # The old gate is safe too, so this is not worth failing the host for. The watcher tries again.
+    with suppress(Trouble):
+        enforce_holds(host)
 
 
 class Reopened(HoldsInForce, frozen=True):

@@ -54,6 +54,7 @@ class OpenRun(Progress):
         for host, closing in moves.close.items():
             lane, fits_until = self.lanes[host], max(closing.fits_until, opens)
             lane.due_by, lane.fits_until = closing.due, fits_until if fits_until > now else 0
+            lane.window_opens = opens
             lane.close()
         for host in moves.reserve:
             self.edit(self.lanes[host]).reserve()

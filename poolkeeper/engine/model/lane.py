@@ -59,7 +59,8 @@ class Lane(Struct, omit_defaults=True):
     applied: float = 0  # When this step last acted.
     faults: int = 0
     faulting_since: float = 0
-    fits_until: float = 0  # Jobs that end by then may still start.
+    fits_until: float = 0  # As it closes: jobs that end by then may still start.
+    window_opens: float = 0  # It drains ahead of its window, and is not needed before then.
     due_by: float = 0  # Under --by: no eviction before then.
     failed_in_stage: int | None = None  # In mid-change. Cancelling the run leaves such a host closed.
     notes: Notes = field(default_factory=Notes)

@@ -1,27 +1,58 @@
 """Which hosts of a rolling run go next, and until when each takes jobs. Pure functions."""
 
 import math
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from poolkeeper.engine.model.lane import Lane
 from poolkeeper.engine.model.plan import Limit, Rolling
 from poolkeeper.pool.condor.job import Job
 
+STRAGGLING = 4  # A drain lasts as long as its last job, so long waits count by this power.
+LONGEST_BET = 4 * 3600  # How much longer a job with no limit is ever assumed to keep a draining host.
+SMALLEST_MOVE = 300
+
 
 class DrainEstimate(NamedTuple):
-    """When a host would be empty if it were closed now. Sorts soonest first."""
+    """How a host would drain if it were closed now. Sorts best first.
 
-    unlimited_jobs: int = 0
+    The waits only order hosts: they grow with how long its jobs may go on. Jobs with no limit come first,
+    since the cores beside them are the hardest to fill.
+    """
+
+    has_unlimited: bool = False
+    unlimited_wait: float = 0
+    limited_wait: float = 0
     last_limit: float = 0
 
 
-def outlooks(jobs: Iterable[Job]) -> dict[str, DrainEstimate]:
+def outlooks(jobs: Iterable[Job], now: float) -> dict[str, DrainEstimate]:
     found: dict[str, DrainEstimate] = {}
-    for job in jobs:
-        for machine in () if job.preemptable else job.machines:
-            unlimited, last = found.get(machine, DrainEstimate())
-            found[machine] = DrainEstimate(unlimited + (job.ends is None), max(last, job.ends or 0))
+    for job, left in times_left([job for job in jobs if not job.preemptable], now):
+        for machine in job.machines:
+            has_unlimited, unlimited, limited, last = found.get(machine, DrainEstimate())
+            if job.ends is None:
+                has_unlimited, unlimited = True, unlimited + left**STRAGGLING
+            else:
+                limited, last = limited + left**STRAGGLING, max(last, job.ends)
+            found[machine] = DrainEstimate(has_unlimited, unlimited, limited, last)
     return found
+
+
+def times_left(jobs: list[Job], now: float) -> Iterator[tuple[Job, float]]:
+    """How long each job may go on: up to its limit, or else as its owner's other running jobs suggest.
+
+    A running job is on average halfway through. So one with no limit is given twice the mean age of its
+    owner's jobs that are at least as old, but no more than the age of the pool's oldest.
+    """
+    oldest_first = sorted(jobs, key=lambda job: job.age(now), reverse=True)
+    total, count = defaultdict[str, float](float), defaultdict[str, int](int)
+    for job in oldest_first:
+        total[job.owner] += job.age(now)
+        count[job.owner] += 1
+        guess = min(2 * total[job.owner] / count[job.owner], oldest_first[0].age(now))
+        yield job, max(0, (guess if job.limit is None else job.limit) - job.age(now))
 
 
 def within_limits(
@@ -82,6 +113,33 @@ def to_close(
         return min(outlook.get(host, DrainEstimate()).last_limit, max(now, due[host]) + wait)
 
     return {host: DrainDeadlines(max(due[host], empty_anyway(host)), due[host]) for host in due}
+
+
+def moved_gate(
+    now: float,
+    fits_until: float,
+    closed: float,
+    jobs: Iterable[Job],
+    lane: Lane,
+    rolling: Rolling,
+    bets: bool,
+) -> float:
+    """A draining host's new `fits_until`, now that it runs these jobs.
+
+    It comes forward when jobs end before their limits. With `bets`, it also stays ahead of the clock while
+    a job with no limit keeps the host. Only the jobs from before it `closed` can put it off, so a drain ends.
+    """
+    ends = [now]
+    for job in (job for job in jobs if not job.preemptable):
+        is_from_before = job.age(now) >= now - closed
+        if job.ends is not None:
+            ends.append(job.ends if is_from_before else min(job.ends, fits_until))
+        elif is_from_before and bets and rolling.by is None:
+            ends.append(now + min(job.age(now), LONGEST_BET))
+    evicts_at = math.inf if rolling.longest_wait is None else closed + rolling.longest_wait
+    old, new = max(now, fits_until), max(now, lane.due_by, lane.window_opens, min(max(ends), evicts_at))
+    # Each move costs a visit to the host.
+    return new if abs(new - old) > max(SMALLEST_MOVE, (old - now) / 10) else fits_until
 
 
 def due_times(now: float, order: list[str], by: float, rolling: Rolling) -> dict[str, float]:
