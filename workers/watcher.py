@@ -168,7 +168,7 @@ class Watcher:
 
     def name_intruders(self, host: Host) -> None:
         """Jobs that started on a held host while its gate was gone, say after Puppet had purged its files."""
-        since = min((hold.since for hold in host.desired.gate_holds if not hold.notice), default=math.inf)
+        since = min((hold.since for hold in host.desired.gate_holds if not hold.fits_until), default=math.inf)
         if jobs := [job for job in host.jobs(host.startds()) if job.started > since]:
             text = (
                 f"its gate was not in force, and has been put back. Started since its hold: {listing(jobs)}"

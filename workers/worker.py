@@ -69,6 +69,17 @@ class Worker:
         catalogue.load(self.pool.config)
         self.await_access()
         app = make_app(self.pool, self.url)
+        # Before any thread starts, since Celery's late imports can deadlock between two of them.
+        # Threads, since steps wait on other processes. The bindings run in children of their own.
+        celery_worker = app.Worker(
+            hostname=self.presence.name.replace(":", "-"),
+            pool_cls="threads",
+            concurrency=TASKS_AT_ONCE,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+            quiet=True,
+        )
         forever("heartbeat", self.beat)
         forever("questions", self.take_question)
         forever("authority", self.stay_authorized)
@@ -80,16 +91,7 @@ class Worker:
         gc.freeze()
         gc.set_threshold(50_000)
         log.info("working", pool=self.pool.name, worker=self.presence.name)
-        # Threads, since steps wait on other processes. The bindings run in children of their own.
-        app.Worker(
-            hostname=self.presence.name.replace(":", "-"),
-            pool_cls="threads",
-            concurrency=TASKS_AT_ONCE,
-            without_gossip=True,
-            without_mingle=True,
-            without_heartbeat=True,
-            quiet=True,
-        ).start()
+        celery_worker.start()
         with suppress(RedisError):
             self.ledger.withdraw(self.presence.name)
         os._exit(0)  # Its other threads hold nothing that the ledger would not recover.

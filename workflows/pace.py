@@ -72,7 +72,9 @@ def set_deadline(plan: Plan, by: float) -> bool:
 
 def longest_wait(eviction: Eviction) -> float | None:
     """A job that could be vacated gains nothing from starting on a closed host."""
-    return 0.0 if eviction.jobs != "wait" else eviction.evict_after and float(eviction.evict_after)
+    if eviction.jobs != "wait":
+        return 0.0
+    return None if eviction.evict_after is None else float(eviction.evict_after)
 
 
 def require_room(max_out: Share) -> None:

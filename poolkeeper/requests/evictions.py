@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from poolkeeper.engine.model.lane import Lane
 from poolkeeper.pool.condor.job import Job
+from poolkeeper.steps.emptying import CHECKPOINT_MISSING
 
 
 class StoppedJob(NamedTuple):
@@ -35,5 +36,5 @@ def stopped_on(lane: Lane) -> Iterator[StoppedJob]:
         # Of a job that flocked in, nothing else was noted.
         name, _, started = start.rpartition(" ")
         job = known.get(start) or Job(name, "", float(started), lane.host)
-        is_missing = f"The checkpoint of job {job.label} did not arrive." in lane.remarks
+        is_missing = CHECKPOINT_MISSING.format(job.label) in lane.remarks
         yield StoppedJob(job, sent, job.checkpoints and not is_missing)

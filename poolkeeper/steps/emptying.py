@@ -21,6 +21,7 @@ from poolkeeper.values import counted
 
 NEWS_OF_LEAVING = 30  # How long a schedd gets to hear that a job has left its host.
 DAGMAN_REACTS_IN = 11  # Two of its stock intervals between looks at the jobs' log.
+CHECKPOINT_MISSING = "The checkpoint of job {} did not arrive."
 AT_REST = "DAGs at rest"
 VACATE_AGAIN = 900  # Longer than the stock MachineMaxVacateTime.
 
@@ -177,7 +178,7 @@ class Empty(Step, frozen=True):
                 unheard.append(job)
                 continue
             if job.sends_files_on_evict and not arrived:
-                host.remark(f"The checkpoint of job {job.label} did not arrive.")
+                host.remark(CHECKPOINT_MISSING.format(job.label))
             host.notes.vacated[start] = job
             del expected[start]
         return unheard

@@ -114,7 +114,7 @@ class Held(AskedByPerson, Rehearsed, frozen=True):
         if host.lane.since:
             return  # Taking it at every try would undo a release made meanwhile.
         request, host.notes.hold_changed = host.run.request, True
-        since = next((hold.since for hold in desired.holds if hold.owner == request.by), time.time())
+        since = next((hold.since for hold in desired.gate_holds if hold.owner == request.by), time.time())
         host.notes.old_holds = [hold for hold in desired.holds if hold.owner == request.by]
         desired.hold(Hold(request.by, request.reason, since, self.until, preemptable=self.preemptable))
 

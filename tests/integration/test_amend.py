@@ -146,3 +146,11 @@ def test_an_operators_later_release_of_other_hosts_needs_approval(new_site):
     site = new_site(workers=0)
     run = site.submit("online wn002 --at 1h", Caller("ana", "operator", "api", hosts=["wn001"]))
     assert site.ledger.run(run).state == "awaiting-approval"
+
+
+def test_evict_after_zero_evicts_at_once(site):
+    site.pool["wn001"].add_job()
+    run = site.submit("reboot wn001")
+    site.await_waiting(run, "wn001", "1 job")
+    site.handler.amend(run, {"evict_after": "0"}, ADMIN)
+    assert site.settled(run).state == "succeeded" and site.pool.hosts_that("vacating") == ["wn001"]
