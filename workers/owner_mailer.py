@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 
 import structlog
+from msgspec.structs import replace
 
 from poolkeeper.engine.model.run import Run, RunState
 from poolkeeper.engine.pool import Pool
@@ -17,6 +18,7 @@ from poolkeeper.errors import Refused
 from poolkeeper.requests import maintenance, owners
 from poolkeeper.requests.evictions import stopped_jobs
 from poolkeeper.requests.maintenance import Maintenance
+from poolkeeper.requests.outages import is_over_for_users
 from poolkeeper.workers.owner_mail import MAILBOX, Mail, MailServer, mail_afterwards, mail_ahead
 
 TICK = 1.0
@@ -35,6 +37,7 @@ class OwnerMailer:
         self.to_mail = key(pool.name, "to-mail")
         self.runs: list[tuple[int, RunState, int]] = []  # As they were at the last look.
         self.next_look = 0.0
+        self.next_try: dict[str, float] = {}
         self.pauses: dict[str, tuple[float, float]] = {}
 
     def tick(self) -> float:
@@ -74,6 +77,7 @@ class OwnerMailer:
         )
         queues = owners.read_queues(self.pool) if works else owners.Queues([], True)
         self.runs, self.next_look = runs, began + max(LOOK_AGAIN, 50 * (time.monotonic() - began))
+        self.tell_despite_stragglers(server)
         for work in works:
             told = self.told(work.run or 0)
             for owner, affected in owners.affected_by(work, queues).items():
@@ -82,17 +86,30 @@ class OwnerMailer:
                         server, work.run or 0, owner, "ahead", mail_ahead(self.pool.name, work, affected)
                     )
 
+    def tell_despite_stragglers(self, server: MailServer) -> None:
+        for run in (run for run in self.ledger.unfinished_runs() if run.scope == "outage"):
+            if (times := self.ledger.plan(run.id).outage) and is_over_for_users(self.ledger, run, times):
+                self.tell_of_end(server, replace(run, state="failed", ended=time.time()))
+
     def tell_afterwards(self, server: MailServer) -> None:
         numbers, off = self.ledger.redis.smembers(self.to_mail), self.ledger.shutdown()
         runs = self.ledger.records(Run, key("runs"), numbers)
         for number in sorted(numbers, key=int):
             run = runs.get(number)
+            if time.monotonic() < self.next_try.get(number, 0):
+                continue
             # For its users, a shutdown is over only when the pool has been started.
             if off and run and run.scope == "pool":
                 continue
             # One that has stopped halfway is added again when it ends.
             if run is None or not (run.ended and run.takes_hosts) or self.tell_of_end(server, run):
                 self.ledger.redis.srem(self.to_mail, number)
+                self.next_try.pop(number, None)
+            else:  # Its lanes are not read again until some owner's pause is over.
+                now = time.monotonic()
+                self.next_try[number] = min(
+                    (until for _, until in self.pauses.values() if until > now), default=0
+                )
 
     def tell_of_end(self, server: MailServer, run: Run) -> bool:
         """Returns whether that is done with."""

@@ -178,6 +178,8 @@ class Host:
         request, earlier = self.run.request, self.desired.of_run(self.run.id)
         reason = f"{request.workflow} by {request.by}" + (f": {request.reason}" if request.reason else "")
         since, in_use = (earlier.since, earlier.in_use) if earlier else (time.time(), False)
+        if self.batch.plan and (outage := self.batch.plan.outage) and time.time() < outage.end:
+            terms["cut_off"] = 0 if self.run.cancelled_by else outage.close_at
         return Hold(f"run {self.run.id}", reason, since, run=self.run.id, in_use=in_use, **terms)
 
     @property

@@ -17,6 +17,7 @@ from poolkeeper.pool.selection import select
 from poolkeeper.requests.outage_waits import vacates_jobs
 from poolkeeper.requests.outages import announced_outages
 from poolkeeper.sections import Config
+from poolkeeper.values import Duration
 
 WINDOWS_AHEAD = 7 * 86400
 
@@ -28,6 +29,7 @@ class Maintenance(Struct):
 
     stops_pool: No job starts anywhere meanwhile.
     evicts: Which running jobs it may vacate. An outage stops the rest too, as the power goes.
+    waits_for: How long it lets any job run on before it evicts it.
     """
 
     kind: Literal["outage", "run", "window", "shutdown"]
@@ -39,6 +41,7 @@ class Maintenance(Struct):
     stops_pool: bool
     evicts: Evicts
     outage: Outage | None = None
+    waits_for: float = 0
 
 
 def of_runs(config: Config, ledger: Ledger) -> list[Maintenance]:
@@ -74,8 +77,22 @@ def of_run(config: Config, ledger: Ledger, run: Run) -> Maintenance | None:
         with suppress(Trouble):
             start = max(start, windows.require(config, run.request.window, ledger.pool).start)
     upcoming, evicts = start if start > now else None, evicted_under(policies)
+    hosts = plan.hosts
+    if run.started and run.scope == "rolling":
+        hosts &= {name for name, lane in ledger.lanes(run.id).items() if lane.open}
+    waits = [
+        Duration.parse(each.get("evict_after") or "0") * (each.get("jobs") != "evict") for each in policies
+    ]
     return Maintenance(
-        "run", run.id, run.request.reason, plan.hosts, upcoming, None, run.scope == "pool", evicts
+        "run",
+        run.id,
+        run.request.reason,
+        hosts,
+        upcoming,
+        None,
+        run.scope == "pool",
+        evicts,
+        waits_for=min(waits),
     )
 
 

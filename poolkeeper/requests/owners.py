@@ -64,7 +64,8 @@ def effect_on(job: OwnedJob, access_point: str, work: Maintenance, now: float) -
         return None
     if job.checkpoints and work.evicts != "none":
         return "vacated"
-    return "evicted" if work.outage or work.evicts == "all" else None
+    is_waited_for = job.limit is not None and job.limit <= work.waits_for
+    return "evicted" if work.outage or (work.evicts == "all" and not is_waited_for) else None
 
 
 def is_delayed(job: OwnedJob, access_point: str, work: Maintenance, now: float) -> bool:

@@ -127,7 +127,10 @@ def report(pool: Pool, start: float, end: float | None) -> Report:
         reading = metering.take_reading(pool)
     end = max(start, reading.time if end is None else min(end, reading.time))
     idle, desired = metering.idle_core_seconds(ledger, start, end), ledger.desired()
-    runs = [cost_of(ledger, run, idle, start, end) for run in runs_during(ledger, start, end, idle)]
+    runs = [
+        cost_of(ledger, run, idle, max(start, reading.began), end)
+        for run in runs_during(ledger, start, end, idle)
+    ]
     return Report(
         str(Time(start)),
         str(Time(end)),
@@ -225,7 +228,7 @@ def gaps(pool: Pool, start: float, began: float, desired: dict[str, DesiredState
     if start < kept_from and began < kept_from:
         yield f"Nothing from before {clock(kept_from)} is kept: see keep_history."
     elif start < began:
-        yield f"Idle time has been measured only since {clock(began)}."
+        yield f"Idle time and stopped jobs have been counted only since {clock(began)}."
     out = {host for host, each in desired.items() if holder_of(each)}
     machines = pool.ledger.machines(out - pool.ledger.cores(out).keys())
     if unknown := sorted(name for name, each in machines.items() if "STARTD" in each.roles):

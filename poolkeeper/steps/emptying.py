@@ -266,8 +266,8 @@ class Drained(Step, frozen=True):
         return None
 
     def check(self, host: Host) -> Verdict:
-        if not host.desired.holds:
+        if not host.desired.gate_holds:
             raise Failure("it was put back online before it was empty")
-        fillers = all(hold.preemptable for hold in host.desired.holds)
+        fillers = all(hold.preemptable for hold in host.desired.gate_holds)
         jobs = [job for job in host.jobs(host.startds()) if not (fillers and job.preemptable)]
         return Waiting(listing(jobs) + ending(jobs), watched=True) if jobs else Done()

@@ -50,7 +50,7 @@ def require_sound_config(
     require_passed(host, trial, survey.knobs, unread)
     if not trial.tried and occasion != "restart" and not as_if:
         require_little_at_stake(host, occasion, unread)
-    if host.desired.holds:
+    if host.desired.gate_holds:
         require_gated(host, trial, survey)
     if any(re.search(ACCESS, name) for name in unread):
         require_still_in_pool(host, occasion, unread, as_if)

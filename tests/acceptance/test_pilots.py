@@ -38,7 +38,7 @@ def test_pilots_are_told_of_a_hold_and_the_sites_files_come_back(new_lab, keeper
     until(lambda: seconds_left() > 86000, 10, "the host to move the time on by itself")
 
     deadline = int(time.time()) + 600
-    outage = DesiredState([Hold("run 9", "power cut", 0, fits_until=deadline, notice=True)])
+    outage = DesiredState([Hold("run 9", "power cut", 0, fits_until=deadline, cut_off=deadline)])
     on("sh", stdin=telling_pilots("another", "/etc/passwd", outage.pilot_notice()))
     assert on(f"cat {FOLDER}/shutdowntime") == str(deadline + 1800)
     on("sh", stdin=telling_pilots("another", "/etc/passwd", None))

@@ -81,6 +81,7 @@ def test_the_pool_goes_off_and_comes_back_in_order_though_the_admin_host_restart
 
     site.await_waiting(run, "wn002", "overdue")
     assert [host for host, text in told(site) if "not come back" in text] == ["wn002"]
+    assert site.cli("notice").stdout == ""
     site.dead.clear()
     assert "Not done on wn003." in site.settled(run).status and pool["wn002"].as_found
 
@@ -116,6 +117,9 @@ def test_a_person_must_choose_for_jobs_that_would_overrun_and_none_is_evicted_un
     await_off(site, "wn002")
     until(lambda: any(host == "wn001" and "zoe" in text for host, text in told(site)), PATIENCE, "a warning")
     assert job.id in site.pool["wn001"].jobs
+    assert site.ledger.desired()["wn001.sim.test"].pilot_notice().cut_off == int(
+        site.ledger.plan(run).outage.close_at
+    )
     end_now(site, run)
     assert site.settled(run).state == "succeeded" and job.id in site.pool["wn001"].jobs
 

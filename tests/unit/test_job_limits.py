@@ -47,6 +47,10 @@ def test_what_could_harm_a_hosts_config_is_refused(limit):
         Jobs(limit=limit)
 
 
+def test_a_limit_beyond_reason_counts_as_none():
+    assert limit_of(classad2.ClassAd("[MaxRuntime = 1e100]"), classad2.ExprTree("MaxRuntime")) is None
+
+
 def test_a_test_job_declares_its_limit_in_each_attributes_own_unit():
     assert declaring("Mine", 600) == {"Mine": 600}
     assert declaring("Mine ?: MaxRuntimeHours * 3600", 600) == {"MaxRuntimeHours": 1}

@@ -41,6 +41,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     notice: bool = False
     unlimited_until: float = 0
     vacatable_until: float = 0
+    cut_off: float = 0  # When jobs must have ended, since the power goes.
     refuses_submissions: bool = False
 
     @property
@@ -131,7 +132,7 @@ class DesiredState(Struct, omit_defaults=True):
     def pilot_notice(self) -> PilotNotice | None:
         if not (holds := self.gate_holds):
             return None
-        outages = (hold.fits_until for hold in holds if hold.notice and hold.fits_until)
+        outages = (hold.cut_off for hold in holds if hold.cut_off)
         return PilotNotice(int(min(hold.fits_until for hold in holds)), int(min(outages, default=0)))
 
     def stamp(self, jobs: Jobs) -> str:

@@ -15,6 +15,7 @@ from poolkeeper.pool.condor.declared import USERS_JOBS
 from poolkeeper.pool.condor.dependence import is_dagman, is_local
 from poolkeeper.pool.condor.running import COMPLETED, HELD, REMOVED, limit_of
 from poolkeeper.sections import Jobs
+from poolkeeper.values import LONGEST
 
 NODES_TO_COME = ["DAG_NodesUnready", "DAG_NodesReady", "DAG_NodesPrerun"]
 ATTRIBUTES = ["ProcId", "JobStatus", "JobUniverse", "Cmd", "JobCurrentStartDate", "DAG_NodesTotal"]
@@ -59,7 +60,8 @@ def backlog(schedds: list[str], site: Jobs) -> Backlog:
         waiting.append((count, seconds or 0))
 
     if is_known and (running or any(count for count, _ in waiting)):
-        found.ends = now + time_to_finish(running, waiting)
+        left = time_to_finish(running, waiting)
+        found.ends = now + left if left < LONGEST else None
     return found
 
 

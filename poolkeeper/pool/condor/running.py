@@ -25,7 +25,7 @@ from poolkeeper.pool.condor.calls import (
 from poolkeeper.pool.condor.job import EVICTED, Job
 from poolkeeper.pool.condor.vacate_risk import vacate_risks
 from poolkeeper.sections import Jobs
-from poolkeeper.values import printable
+from poolkeeper.values import LONGEST, printable
 
 REMOVED, COMPLETED, HELD = 3, 4, 5
 VANILLA_UNIVERSE, JAVA_UNIVERSE, PARALLEL_UNIVERSE = 5, 10, 11
@@ -83,7 +83,7 @@ def jobs(schedd: str, machines: list[str] | None, site: Jobs, downtime: float) -
 def limit_of(ad: Any, limit: Any, longest: float | None = None) -> float | None:
     if (seconds := limit.eval(ad)) is classad2.Value.Undefined:
         return float(longest) if longest else None
-    return float(seconds) if type(seconds) in (int, float) and seconds > 0 else None
+    return float(seconds) if type(seconds) in (int, float) and 0 < seconds < LONGEST else None
 
 
 def is_ordinary(ad: Any) -> bool:
