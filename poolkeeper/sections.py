@@ -210,6 +210,13 @@ class Server(Section, frozen=True):
     listen: str = "127.0.0.1"
     port: int = 8765
     public_url: str | None = None
+    certificate_file: Path | None = None
+    key_file: Path | None = None
+    behind_proxy: bool = False
+
+    def __post_init__(self) -> None:
+        if self.key_file and not self.certificate_file:
+            raise ValueError("key_file goes with certificate_file")
 
 
 class Quiet(Section, frozen=True):

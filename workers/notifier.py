@@ -20,6 +20,7 @@ from poolkeeper.engine.store.keys import key
 from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import NotFound, Refused
 from poolkeeper.pool.selection import folded
+from poolkeeper.requests import tokens
 from poolkeeper.rules.rule import VIA as RULE
 from poolkeeper.values import printable, read_text, span
 
@@ -30,7 +31,7 @@ HEADLINES = {
     "cancelled": "was cancelled",
     "host-failed": "has a failed host",
     "long-wait": "is waiting unusually long",
-    **dict.fromkeys(["window-failed", "hold-broken", "freeze", "thaw"], ""),
+    **dict.fromkeys(["window-failed", "hold-broken", "freeze", "thaw", "token-expires"], ""),
     **dict.fromkeys(["rule-failed", "rule-unknown", "needs-a-person", "breaker", "late"], ""),
 }
 ENDS = ("succeeded", "failed", "cancelled", "host-failed")
@@ -89,6 +90,12 @@ class Notifier:
             return self.ledger.run(run or 0).request.via == RULE
         except NotFound:
             return False
+
+    def look_for_expiring_tokens(self) -> float:
+        if not self.ledger.leads(self.worker):
+            return TICK
+        tokens.warn_of_expiry(self.ledger)
+        return 60
 
     def look_for_long_waits(self) -> float:
         patience = self.pool.config.notify.long_wait

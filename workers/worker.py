@@ -105,6 +105,7 @@ class Worker:
         forever("rules", RuleKeeper(self.pool, self.presence.name).tick)
         forever("silencer", Silencer(self.pool, self.presence.name).tick)
         forever("notifier", notifier.tick)
+        forever("tokens", notifier.look_for_expiring_tokens)
         forever("long waits", notifier.look_for_long_waits)
         forever("owner mailer", OwnerMailer(self.pool, self.presence.name).tick)
         forever("meter", Meter(self.pool, self.presence.name).tick)

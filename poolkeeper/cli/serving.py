@@ -1,5 +1,6 @@
 """Commands for the HTTP server and its tokens."""
 
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -9,7 +10,7 @@ import click
 from poolkeeper.cli.output import print_table, say
 from poolkeeper.cli.session import Session, pass_session
 from poolkeeper.errors import Refused, suggestion
-from poolkeeper.values import clock, counted
+from poolkeeper.values import Duration, clock, counted
 
 SERVICE_CHECKED_EVERY = 2
 
@@ -19,10 +20,11 @@ SERVICE_CHECKED_EVERY = 2
 @pass_session
 def serve(session: Session, port: int | None) -> None:
     """Serve the API, the page, chat and metrics, until stopped."""
-    from poolkeeper.web.server import listen, run
+    from poolkeeper.web.server import listen, require_safe, run
 
     settings = session.config.current().server
     listener = listen(settings.listen, settings.port if port is None else port)
+    require_safe(settings, listener)
     session.ensure_service()
     threading.Thread(target=keep_service_running, args=[session], daemon=True).start()
     with suppress(KeyboardInterrupt):
@@ -40,23 +42,34 @@ def keep_service_running(session: Session) -> None:
 @click.command()
 @click.argument("person")
 @click.option("--calendar", is_flag=True, help="Make one that opens only the calendar feed.")
+@click.option("--expires", metavar="DURATION|never", help="How long a new token lasts. [default: 90d]")
 @click.option("--list", "listing", is_flag=True, help="List the person's tokens instead.")
 @click.option(
     "--revoke", is_flag=False, flag_value="all", metavar="[ID]", help="Revoke one of them, or all, instead."
 )
 @pass_session
-def token(session: Session, person: str, calendar: bool, listing: bool, revoke: str | None) -> None:
+def token(
+    session: Session, person: str, calendar: bool, expires: str | None, listing: bool, revoke: str | None
+) -> None:
     """Print a new API token for a person in the config."""
     from poolkeeper.requests import tokens
     from poolkeeper.requests.rights import Caller
 
     by, people = Caller.at_terminal().name, session.config.current().people
-    if calendar + listing + (revoke is not None) > 1:
-        raise Refused("Give only one of --calendar, --list and --revoke.")
+    if (calendar or expires is not None) + listing + (revoke is not None) > 1:
+        raise Refused("--list and --revoke each go with no other option.")
     if listing:
         held = sorted(tokens.held_by(session.any_ledger, person).values(), key=lambda each: each.created)
-        rows = [(each.id, clock(each.created), "calendar" if each.calendar_only else "all") for each in held]
-        print_table([("ID", "ISSUED", "OPENS"), *rows])
+        rows = [
+            (
+                each.id,
+                clock(each.created),
+                clock(each.expires) if each.expires else "never",
+                "calendar" if each.calendar_only else "all",
+            )
+            for each in held
+        ]
+        print_table([("ID", "ISSUED", "EXPIRES", "OPENS"), *rows])
     elif revoke is not None:
         if not (gone := tokens.revoke(session.any_ledger, person, by, None if revoke == "all" else revoke)):
             raise Refused(f"{person} has no such token. `poolkeeper token {person} --list` lists them.")
@@ -64,4 +77,18 @@ def token(session: Session, person: str, calendar: bool, listing: bool, revoke: 
     elif person not in people:
         raise Refused(f"The config has no [people.{person}].{suggestion(person, people)}")
     else:
-        say(tokens.issue(session.any_ledger, person, by, calendar))
+        lifetime = tokens.LIFETIME if expires is None else lifetime_of(expires)
+        say(tokens.issue(session.any_ledger, person, by, calendar, lifetime))
+        if lifetime and sys.stderr.isatty():
+            say(f"It expires at {clock(time.time() + lifetime)}.", err=True)
+
+
+def lifetime_of(typed: str) -> Duration | None:
+    if typed.lower() == "never":
+        return None
+    try:
+        if lifetime := Duration.parse(typed):
+            return lifetime
+    except ValueError as error:
+        raise Refused(f"--expires: {error}, or never.") from None
+    raise Refused("--expires 0 would never work. For a token that lasts, give --expires never.")

@@ -9,9 +9,12 @@ from msgspec.json import decode
 
 from poolkeeper.engine.store.keys import key
 from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.values import Duration, clock
 
 TOKENS = key("tokens")
 ID_LENGTH = 8
+LIFETIME = Duration(90 * 86400)
+LONGEST_WARNING = 14 * 86400
 
 
 class Token(Struct):
@@ -21,6 +24,8 @@ class Token(Struct):
     person: str
     created: float
     calendar_only: bool = False
+    expires: float | None = None
+    warned: bool = False
 
 
 def digest(secret: str) -> str:
@@ -28,10 +33,15 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def issue(ledger: Ledger, person: str, by: str, calendar_only: bool = False) -> str:
+def issue(
+    ledger: Ledger, person: str, by: str, calendar_only: bool = False, lifetime: float | None = LIFETIME
+) -> str:
     secret = f"pk_{secrets.token_urlsafe(32)}"
     hashed, change = digest(secret), ledger.change()
-    token = Token(hashed[:ID_LENGTH], person, time.time(), calendar_only)
+    now = time.time()
+    token = Token(
+        hashed[:ID_LENGTH], person, now, calendar_only, None if lifetime is None else now + lifetime
+    )
     change.write_fields(TOKENS, {hashed: token})
     change.record("token", f"issued token {token.id} to {person}", by=by)
     change.commit()
@@ -40,7 +50,23 @@ def issue(ledger: Ledger, person: str, by: str, calendar_only: bool = False) -> 
 
 def find(ledger: Ledger, secret: str) -> Token | None:
     stored = ledger.redis.hget(TOKENS, digest(secret))
-    return decode(stored, type=Token) if stored else None
+    token = decode(stored, type=Token) if stored else None
+    return token if token and (token.expires is None or time.time() < token.expires) else None
+
+
+def warn_of_expiry(ledger: Ledger) -> None:
+    """Once for each token: two weeks ahead, or for a short-lived one with a quarter of its life left."""
+    for hashed, text in ledger.redis.hgetall(TOKENS).items():
+        token = decode(text, type=Token)
+        if token.expires is None or token.warned:
+            continue
+        if token.expires - time.time() < min(LONGEST_WARNING, (token.expires - token.created) / 4):
+            change, token.warned = ledger.change(), True
+            change.expect("HGET", TOKENS, hashed, gives=text)
+            change.write_fields(TOKENS, {hashed: token})
+            warning = f"Token {token.id} of {token.person} expires at {clock(token.expires)}."
+            change.record("token-expires", f"{warning} For a new one: poolkeeper token {token.person}")
+            change.commit()
 
 
 def held_by(ledger: Ledger, person: str) -> dict[str, Token]:

@@ -17,7 +17,7 @@ EXAMPLES: dict[type, list[str]] = {
     Share: ["10%", "4"],
 }
 PROBLEMS = {
-    401: "The token is missing, unknown or revoked.",
+    401: "The token is missing, unknown, expired or revoked.",
     403: "The caller lacks the right.",
     404: "There is no such thing.",
     422: "The request is refused, and nothing was changed.",

@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -23,6 +24,7 @@ from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Forbidden, NotFound, Refused, Trouble
 from poolkeeper.requests import catalogue
 from poolkeeper.requests.handler import RequestHandler
+from poolkeeper.sections import Server
 from poolkeeper.web import calendar, events, lookups, monitoring, openapi, questions, reports, rules, runs
 from poolkeeper.web.answers import Problem, answer
 from poolkeeper.web.limits import LARGEST_BODY, MOST_CONNECTIONS
@@ -103,8 +105,27 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def require_safe(settings: Server, listener: socket.socket) -> None:
+    """Tokens must not cross a network in the clear."""
+    address = listener.getsockname()[0]
+    if settings.certificate_file:
+        try:
+            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+            context.load_cert_chain(settings.certificate_file, settings.key_file, password="")
+        except OSError as error:
+            raise Refused(
+                f"Cannot serve TLS with {settings.certificate_file} and its key: {error}."
+            ) from None
+    elif not (settings.behind_proxy or ipaddress.ip_address(address).is_loopback):
+        raise Refused(
+            f"On {address}, tokens would cross the network in the clear. Under [server], give "
+            "certificate_file and key_file, or behind_proxy = true if a proxy in front adds TLS."
+        )
+
+
 def run(config: ConfigFile, handler_of: Callable[[str], RequestHandler], listener: socket.socket) -> None:
     logs.configure()
+    own = config.current().server
     site = Site(config, handler_of, stopping=lambda: server.should_exit)
     settings = uvicorn.Config(
         make_app(site),
@@ -114,10 +135,11 @@ def run(config: ConfigFile, handler_of: Callable[[str], RequestHandler], listene
         log_config=None,
         limit_concurrency=MOST_CONNECTIONS,
         timeout_graceful_shutdown=5,
+        ssl_certfile=own.certificate_file,
+        ssl_keyfile=own.key_file,
     )
     server: uvicorn.Server = uvicorn.Server(settings)
     host, port = listener.getsockname()[:2]
-    log.info("serving", url=f"http://{f'[{host}]' if ':' in host else host}:{port}")
-    if not ipaddress.ip_address(host).is_loopback:
-        log.warning("tokens cross the network in the clear, unless a proxy in front adds TLS")
+    scheme = "https" if own.certificate_file else "http"
+    log.info("serving", url=f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}")
     server.run([listener])

@@ -66,7 +66,9 @@ def signed_in(site: TheSite, request: Request, secret: Secret) -> Caller:
         site.people.admit(caller.name)
         return caller
     throttle_by_address(site, request)
-    why = "This needs a valid token. An admin makes one with `poolkeeper token PERSON`."
+    why = (
+        "This needs a valid token, which has not expired. An admin makes one with `poolkeeper token PERSON`."
+    )
     raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
 
 
