@@ -1,23 +1,28 @@
 """The openings in an iCalendar file. What cannot be understood is refused, since it may be a freeze."""
 
+import re
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import icalendar
 import recurring_ical_events
+from icalendar.timezone import tzp
 
 from poolkeeper.errors import Refused
 from poolkeeper.values import clocks_change_at, read_text
 from poolkeeper.windows import recurrence
+from poolkeeper.windows.entries import TIMES, Entry, calendars_in
 
 LARGEST = 1_000_000
 MOST_OCCURRENCES = 200_000
 DAY = 86400
-TIMES = ("DTSTART", "DTEND", "RECURRENCE-ID", "EXDATE", "RDATE")
+ONCE = ("DTSTART", "DTEND", "DURATION", "RECURRENCE-ID", "UID", "SEQUENCE", "STATUS")
+ALL_DAY = re.compile(r"DTSTART.*:\d{8}")
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
 """What the libraries raise for a file that is not as they expect."""
 
@@ -27,9 +32,8 @@ class Calendar:
         self.path = path
         self.repeating: list[tuple[icalendar.vRecur, date]] = []
         self.starts: dict[tuple[str, ...], date] = {}
-        text = "\n".join(map(str.rstrip, read_text(path).rstrip().split("\n")))
         try:
-            parsed = self.parse(text, zone)
+            parsed = self.parse(read_text(path), zone)
             self.query = recurring_ical_events.of(parsed)
             zone = zone or parsed.get("X-WR-TIMEZONE")
             self.zone: tzinfo | None = ZoneInfo(str(zone)) if zone else None
@@ -37,41 +41,35 @@ class Calendar:
             raise Refused(f"{path}: {error}.") from None
 
     def parse(self, text: str, given_zone: str | None) -> icalendar.Component:
-        if not text.upper().endswith("END:VCALENDAR"):
-            raise ValueError("it does not end with END:VCALENDAR, so it is cut short or is not iCalendar")
-        parsed, *others = icalendar.Calendar.from_ical(text.lstrip().encode(), multiple=True)
-        for other in others:
-            if other.get("X-WR-TIMEZONE") != parsed.get("X-WR-TIMEZONE"):
-                raise ValueError("it holds calendars with different time zones. Give each a file")
-            parsed.subcomponents += other.subcomponents
-        for zone in parsed.walk("STANDARD") + parsed.walk("DAYLIGHT"):
-            if any(
-                rule.get("FREQ") != ["YEARLY"] or recurrence.a_day(rule) > 1 for rule in each(zone, "RRULE")
-            ):
-                raise ValueError("a VTIMEZONE in it changes the clocks more often than yearly")
-        lines = [n for n, line in enumerate(text.split("\n"), 1) if line.upper() == "BEGIN:VEVENT"]
-        for line, event in zip(lines, parsed.walk("VEVENT"), strict=True):
+        calendars, parsed = calendars_in(text), icalendar.Calendar()
+        own_zones = {
+            tuple(entry.text[0] for entry in entries if entry.kind == "X-WR-TIMEZONE")[:1]
+            for entries in calendars
+        }
+        if len(own_zones) > 1:
+            raise ValueError("it holds calendars with different time zones. Give each a file")
+        # Events come last, since they refer to the zones.
+        for entry in sorted(chain(*calendars), key=lambda entry: entry.kind == "VEVENT"):
             try:
-                self.admit(event)
-                if not (given_zone or parsed.get("X-WR-TIMEZONE") or "RRULE" in event):
-                    require_one_meaning(event)
+                if entry.kind == "X-WR-TIMEZONE":
+                    parsed[entry.kind] = zone_key(entry.text[0])
+                elif entry.kind == "VTIMEZONE":
+                    parsed.add_component(zone_of(entry))
+                else:
+                    event = icalendar.Event.from_ical("\n".join(dict.fromkeys(entry.text)).encode())
+                    self.admit(event)
+                    mend(event, is_all_day=any(map(ALL_DAY.fullmatch, entry.text)))
+                    if not (given_zone or parsed.get("X-WR-TIMEZONE") or "RRULE" in event):
+                        require_one_meaning(event)
+                    parsed.add_component(event)
             except MALFORMED as error:
-                raise Refused(f"{self.path}, the event at line {line}: {error}.") from None
+                raise Refused(f"{self.path}, {entry}: {error}.") from None
         return parsed
 
     def admit(self, event: Any) -> None:
-        for name, problem in event.errors:
-            if name in (None, "RRULE", "DURATION", *TIMES):
-                raise ValueError(f"{name}: {problem}" if name else problem)
-        if "DTSTART" not in event:
-            raise ValueError("it has no DTSTART")
-        for value in (value for name in TIMES for value in each(event, name)):
-            for moment in (one.dt for one in getattr(value, "dts", [value])):
-                if "TZID" in value.params and isinstance(moment, datetime) and moment.tzinfo is None:
-                    raise ValueError(f"there is no time zone {value.params['TZID']}")
+        require_readable(event)
+        require_in_order(event)
         first = event["DTSTART"].dt
-        if "DTEND" in event and type(last := event["DTEND"].dt) is type(first) and last < first:
-            raise ValueError("it ends before it starts")
         identity = tuple(str(event.get(name)) for name in ("UID", "SEQUENCE", "RECURRENCE-ID"))
         if "UID" in event and self.starts.setdefault(identity, first) != first:
             raise ValueError("an earlier event has the same UID, so one of them would be lost")
@@ -108,6 +106,65 @@ class Calendar:
     def moment(self, given: date) -> float:
         full = given if isinstance(given, datetime) else datetime.combine(given, time())
         return full.replace(tzinfo=full.tzinfo or self.zone).timestamp()
+
+
+def zone_key(name: str) -> str:
+    """Exchange gives zones their Windows names."""
+    if not isinstance(zone := tzp.timezone(name), ZoneInfo):
+        raise ValueError(f"there is no time zone {name}")
+    return zone.key
+
+
+def zone_of(entry: Entry) -> icalendar.Component:
+    zone = icalendar.Timezone.from_ical("\n".join(entry.text).encode())
+    for rule in (rule for part in zone.subcomponents for rule in each(part, "RRULE")):
+        if rule.get("FREQ") != ["YEARLY"] or recurrence.a_day(rule) > 1:
+            raise ValueError("it changes the clocks more often than yearly")
+    return zone
+
+
+def require_readable(event: Any) -> None:
+    for name, problem in event.errors:
+        raise ValueError(f"{name}: {problem}" if name else problem)
+    if "DTSTART" not in event:
+        raise ValueError("it has no DTSTART")
+    for name in ONCE:
+        if len(each(event, name)) > 1:
+            raise ValueError(f"it has more than one {name}")
+    if "DURATION" in event and not isinstance(event["DURATION"].dt, timedelta):
+        raise ValueError("its DURATION is not a length such as PT6H")
+    for name in TIMES:
+        for value in each(event, name):
+            for moment in (one.dt for one in getattr(value, "dts", [value])):
+                if not (isinstance(moment, date) or (name == "RDATE" and isinstance(moment, tuple))):
+                    raise ValueError(f"its {name} has no date")
+                if "TZID" in value.params and isinstance(moment, datetime) and moment.tzinfo is None:
+                    raise ValueError(f"there is no time zone {value.params['TZID']}")
+
+
+def require_in_order(event: Any) -> None:
+    first = event["DTSTART"].dt
+    last = event["DTEND"].dt if "DTEND" in event else first
+    if not (isinstance(first, datetime) and isinstance(last, datetime)):
+        first, last = recurrence.day_of(first), recurrence.day_of(last)
+    elif (first.tzinfo is None) != (last.tzinfo is None):
+        raise ValueError("only one of its DTSTART and DTEND has a time zone")
+    if last < first or ("DURATION" in event and event["DURATION"].dt < timedelta()):
+        raise ValueError("it ends before it starts")
+
+
+def mend(event: Any, is_all_day: bool) -> None:
+    """Two common departures from the standard, which would each lose a day of a freeze."""
+    first = event["DTSTART"].dt
+    end = event["DTEND"].dt if "DTEND" in event else first + event.decoded("DURATION", timedelta())
+    if is_all_day and end == first:
+        event.pop("DURATION", None)
+        event["DTEND"] = icalendar.vDDDTypes(first + timedelta(days=1))
+    for rule in each(event, "RRULE") if isinstance(first, datetime) else ():
+        # An UNTIL with no time takes in the whole of its day.
+        if "UNTIL" in rule and not isinstance(day := rule["UNTIL"][0], datetime):
+            last = datetime.combine(min(day, date(9999, 1, 1)), time(23, 59, 59), first.tzinfo)
+            rule["UNTIL"] = [last.astimezone(UTC) if first.tzinfo else last]
 
 
 def require_one_meaning(event: Any) -> None:

@@ -148,6 +148,54 @@ def test_an_all_day_event_runs_from_midnight_to_midnight(saved, head, zone, expe
 
 
 @pytest.mark.parametrize(
+    "event",
+    [
+        "DTSTART;VALUE=DATE:20270320 DTEND;VALUE=DATE:20270320",
+        "DTSTART:20270320 DURATION:P0D",
+        "DTSTART;TZID=Europe/Berlin:20270320 DTEND;TZID=Europe/Berlin:20270320",
+    ],
+)
+def test_an_all_day_freeze_with_no_length_lasts_its_day(saved, event):
+    assert listed(saved(calendar(event), timezone="Europe/Berlin", freeze=True)) == [("03-19 23:00", 24)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        calendar(f"{WEEKLY} DESCRIPTION:runs on over lines"),
+        calendar(f"{WEEKLY} BEGIN:VALARM TRIGGER:soon END:VALARM X-A;B:c SEQUENCE:"),
+        calendar(f"{WEEKLY} {WEEKLY} RRULE: EXDATE:"),
+        calendar(f"{WEEKLY} RRULE:FREQ=DAILY;COUNT=2;X-A=1 EXDATE:20270321T210000Z,"),
+        calendar(f"{WEEKLY} RRULE:FREQ=DAILY;UNTIL=20270321 EXDATE:20270320T210000Z")
+        .replace("0320", "0319")
+        .replace("0321", "0320"),
+        calendar(WEEKLY, head="X-WR-TIMEZONE:W. Europe Standard Time\nLAST-MODIFIED:never"),
+        f"Exams\n{calendar(WEEKLY, head='X-WR-TIMEZONE:UTC')}-- \nSent by a phone",
+    ],
+    ids=["description", "alarm", "repeats", "rule", "until", "head", "mail"],
+)
+def test_a_harmless_quirk_is_read(saved, text):
+    assert listed(saved(text)) == [("03-20 21:00", 3)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (calendar(f"{WEEKLY} SUMMARY:Exams DTSTART:20270101"), '"Exams" at line 3: .*more than one DTSTART'),
+        (calendar(WEEKLY, WEEKLY).replace("END:VEVENT\n", "", 1), "event at line 3 has no END"),
+        (calendar(WEEKLY).replace("DTEND", " DTEND"), "line 6 is indented"),
+        (calendar("SUMMARY:Exams DTSTART:20270101 DTEND20270201"), 'line 7, in the event "Exams"'),
+        (calendar(WEEKLY).replace("VEVENT", "VEVNT"), "line 3 has VEVNT"),
+        (calendar(WEEKLY, head="X-WR-TIMEZONE:Nowhere"), "line 3: there is no time zone Nowhere"),
+    ],
+    ids=["two starts", "no end", "indented", "no colon", "misspelt", "zone"],
+)
+def test_a_broken_calendar_is_refused_by_its_line(saved, text, cause):
+    with pytest.raises(Refused, match=cause):
+        listed(saved(text))
+
+
+@pytest.mark.parametrize(
     ("event", "cause"),
     [
         (f"{WEEKLY} RRULE:FREQ=SECONDLY", "the limit is once an hour"),
@@ -160,7 +208,11 @@ def test_an_all_day_event_runs_from_midnight_to_midnight(saved, head, zone, expe
         (WEEKLY.replace("Berlin", "Berlim"), "no time zone Europe/Berlim"),
         (WEEKLY.replace("0321", "0319"), "ends before it starts"),
         (WEEKLY.replace("0320", "0230"), "DTSTART"),
-        ("SUMMARY:exams", "no DTSTART"),
+        ("LOCATION:hall", "no DTSTART"),
+        ("DTSTART:220000", "DTSTART has no date"),
+        ("DTSTART:20270320T220000Z DTEND:20270320T230000", "only one of"),
+        ("DTSTART:20270320T220000Z DTEND;VALUE=DATE:20270301", "ends before it starts"),
+        ("DTSTART:20270320T220000Z DURATION:-PT1H", "ends before it starts"),
         ("UID:0 DTSTART:20270101T000000Z", "same UID"),
     ],
 )
