@@ -14,6 +14,7 @@ from poolkeeper.errors import Refused
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
+TERM = r"(\d+(?:\.\d+)?) *([wdhms])"
 LONGEST = 10 * 366 * UNITS["d"]
 
 
@@ -22,10 +23,15 @@ class Duration(float):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        compact = text.lower().replace(" ", "")
-        if not re.fullmatch(r"(\d+(\.\d+)?[wdhms])+|0", compact):
+        if not re.fullmatch(rf"({TERM}\s*)+|0", text.strip(), re.IGNORECASE | re.ASCII):
             raise ValueError(f"{text!r} is not a duration such as 90s, 10m, 1h30m or 2d")
-        seconds = sum(float(number) * UNITS[unit] for number, unit in re.findall(r"([\d.]+)(\D)", compact))
+        terms = re.findall(TERM, text.lower())
+        units = "".join(unit for _, unit in terms)
+        if units != "".join(unit for unit in UNITS if unit in units):
+            raise ValueError(f"{text!r} must give each unit once, the largest first, as in 1h30m")
+        if "M" in text and not {"h", "s"} & set(units):
+            raise ValueError(f"{text!r} could be months or minutes: write 30d for a month, or m for minutes")
+        seconds = sum(float(number) * UNITS[unit] for number, unit in terms)
         if seconds > LONGEST:
             raise ValueError(f"{text!r} is longer than ten years")
         return cls(seconds)
@@ -41,21 +47,33 @@ def clocks_change_at(moment: datetime) -> bool:
 
 
 class Time(float):
-    """A moment, typed as 2027-03-05T18:00, with or without an offset, or as a duration from now."""
+    """A moment, typed as 2027-03-05T18:00, with or without an offset, as friday 17:00, or as a duration."""
 
     @classmethod
-    def parse(cls, text: str) -> Self:
-        if re.fullmatch(r"\+?([\d.]+ ?[wdhms] ?)+", text):
-            return cls(time.time() + Duration.parse(text.lstrip("+")))
+    def parse(cls, text: str, back: bool = False) -> Self:
+        """With `back`, a duration or a weekday counts back from now."""
+        text = text.strip()
+        if re.fullmatch(r"\+?([\d.][\d. ]*[wdhms] *)+", text, re.IGNORECASE):
+            sign = -1 if back and not text.startswith("+") else 1
+            return cls(time.time() + sign * Duration.parse(text.lstrip("+")))
+        moment: datetime | None
         try:
-            moment = datetime.fromisoformat(text.strip())
-            if not 1970 < moment.year < 3000:
-                raise ValueError
+            moment = datetime.fromisoformat(text)
         except ValueError:
-            raise ValueError(f"{text!r} is not a time such as 2027-03-05T18:00+01:00, or 4h") from None
+            from poolkeeper import time_words
+
+            moment = time_words.read(text, back)
+        # Python would take the offset in 2027-03-05+01:00 for a time of day.
+        if not moment or not 1970 < moment.year < 3000 or re.match(r"\d{4}-\d\d-\d\d[+-]", text):
+            raise ValueError(f"{text!r} is not a time such as 2027-03-05T18:00+01:00, friday 17:00, or 4h")
         if clocks_change_at(moment):
             raise ValueError(f"the clocks change at {text}: add an offset, such as +01:00")
         return cls(moment.timestamp())
+
+    @classmethod
+    def looking_back(cls, text: str) -> Self:
+        """For commands that read the past."""
+        return cls.parse(text, back=True)
 
     def __str__(self) -> str:
         return datetime.fromtimestamp(self).astimezone().isoformat(timespec="seconds")
@@ -115,6 +133,13 @@ def read_text(path: Path) -> str:
         raise Refused(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise Refused(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_secret(path: Path) -> str:
+    secret = read_text(path).strip()
+    if not (secret.isascii() and secret.isprintable() and len(secret.split()) == 1):
+        raise Refused(f"{path} must hold the secret, and nothing else.")
+    return secret
 
 
 def printable(text: str) -> str:

@@ -3,7 +3,7 @@ from poolkeeper.engine.pool import Inventory
 from poolkeeper.engine.workflow import workflow
 from poolkeeper.errors import Refused
 from poolkeeper.pool.machine import Machine, in_domains
-from poolkeeper.pool.selection import names, words
+from poolkeeper.pool.selection import named
 from poolkeeper.steps.checks import Healthy
 from poolkeeper.steps.collector import Advertised, Registered
 from poolkeeper.steps.commands import Ran
@@ -20,7 +20,7 @@ def add_host(plan: Planner, hosts: list[str], *, execute_only: bool = False) -> 
     hosts: The new hosts' names, or ranges. A short name is taken to be in the pool's domain.
     execute_only: Run only a startd there, and no schedd.
     """
-    new = [newcomer(plan, name) for name in dict.fromkeys(names(words(hosts)))]
+    new = [newcomer(plan, name) for name in named(hosts)]
     if not new:
         raise Refused("add-host needs the names of the hosts.")
     plan.pool.assign_groups(Inventory({host.name: host for host in new}), {})

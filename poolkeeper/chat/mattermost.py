@@ -12,8 +12,9 @@ from starlette.concurrency import run_in_threadpool
 
 from poolkeeper import sections
 from poolkeeper.chat.messages import Message
-from poolkeeper.chat.platform import IncomingCommand, Place, Platform, Undelivered, read_secret, send
+from poolkeeper.chat.platform import IncomingCommand, Place, Platform, Undelivered, send
 from poolkeeper.chat.reception import Reception
+from poolkeeper.values import read_secret
 
 
 class Context(Struct):

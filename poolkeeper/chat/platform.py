@@ -7,7 +7,6 @@ import urllib.error
 import urllib.request
 from abc import ABC, abstractmethod
 from http.client import HTTPException
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,8 +14,6 @@ from fastapi import Request, Response
 from msgspec import Struct, field
 
 from poolkeeper.chat.messages import Message
-from poolkeeper.errors import Refused
-from poolkeeper.values import read_text
 
 TIMEOUT = 10
 USUAL_PAUSE, LONGEST_PAUSE = 5, 3600
@@ -91,13 +88,6 @@ class Platform(ABC):
 
     def stay_connected(self, stopped: threading.Event) -> None:  # noqa: B027
         """For a platform that is called, rather than calling."""
-
-
-def read_secret(path: Path) -> str:
-    secret = read_text(path).strip()
-    if not (secret.isascii() and secret.isprintable() and len(secret.split()) == 1):
-        raise Refused(f"{path} must hold the secret, and nothing else.")
-    return secret
 
 
 def send(url: str, body: dict[str, Any], method: str = "POST", token: str | None = None) -> bytes:

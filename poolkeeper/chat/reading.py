@@ -10,24 +10,29 @@ from poolkeeper.chat.messages import Message, about_run, table
 from poolkeeper.chat.requesting import Visit
 from poolkeeper.engine.queues import JobFilter
 from poolkeeper.pool.condor.queued import JobState
-from poolkeeper.pool.selection import folded
+from poolkeeper.pool.selection import excepting, folded
 from poolkeeper.requests import agenda, inspection, rights, views
 from poolkeeper.requests import doctor as diagnosing
 from poolkeeper.requests import jobs as job_reads
 from poolkeeper.requests import status as reads
+from poolkeeper.requests.except_option import HostsCommand, except_option
 from poolkeeper.values import Time, clock
 
 group = click.Group()
 limit_option = click.option("--limit", default=20, type=click.IntRange(1, 100), help="How many to list.")
 
 
-@group.command()
+@group.command(cls=HostsCommand)
 @click.argument("hosts", nargs=-1)
+@except_option
 @click.option("--constraint", metavar="EXPR", help="Only the hosts that meet this ClassAd expression.")
 @click.pass_obj
-def status(visit: Visit, hosts: tuple[str, ...], constraint: str | None) -> Message:
+def status(
+    visit: Visit, hosts: tuple[str, ...], unwanted: tuple[str, ...], constraint: str | None
+) -> Message:
     """Show the hosts' states, jobs and holds."""
-    found, alike = visit.handler.ask(reads.status, list(hosts), constraint), defaultdict(list)
+    named = excepting(hosts or ["all"], unwanted) if unwanted else list(hosts)
+    found, alike = visit.handler.ask(reads.status, named, constraint), defaultdict(list)
     for host in found.hosts:
         remarks = [*(f"{hold.reason} ({hold.owner})" for hold in host.holds), host.problem]
         alike[host.state, "; ".join(filter(None, remarks))].append(host)

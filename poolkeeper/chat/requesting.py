@@ -16,6 +16,7 @@ from poolkeeper.engine.store.keys import FORMAT, key
 from poolkeeper.engine.workflow import Workflow
 from poolkeeper.errors import Forbidden, Refused
 from poolkeeper.requests import grammar
+from poolkeeper.requests.except_option import HostsCommand
 from poolkeeper.requests.handler import RequestHandler, make_request, title
 from poolkeeper.requests.handlers import RequestHandlers
 from poolkeeper.requests.rights import Caller
@@ -75,7 +76,7 @@ def workflow_command(workflow: Workflow) -> click.Command:
         )
 
     parameters = [*grammar.parameters(workflow, local_files=False), *FLAGS]
-    return click.Command(workflow.name, callback=request, params=parameters, help=workflow.description)
+    return HostsCommand(workflow.name, callback=request, params=parameters, help=workflow.description)
 
 
 def submit(visit: Visit, proposal: Proposal, once: str) -> Message:

@@ -19,8 +19,9 @@ from starlette.concurrency import run_in_threadpool
 
 from poolkeeper import sections
 from poolkeeper.chat.messages import Message
-from poolkeeper.chat.platform import TIMEOUT, IncomingCommand, Place, Platform, Undelivered, read_secret
+from poolkeeper.chat.platform import TIMEOUT, IncomingCommand, Place, Platform, Undelivered
 from poolkeeper.chat.reception import Reception
+from poolkeeper.values import read_secret
 
 LONGEST_BLOCK = 2900
 RECONNECT_AFTER = 10

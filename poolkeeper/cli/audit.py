@@ -9,8 +9,20 @@ from poolkeeper.values import Time
 
 
 @click.command()
-@click.option("--from", "start", type=Time.parse, metavar="TIME", help="Only events from this time on.")
-@click.option("--to", "end", type=Time.parse, metavar="TIME", help="Only events before this time.")
+@click.option(
+    "--from",
+    "start",
+    type=Time.looking_back,
+    metavar="TIME",
+    help="Only events from this time on, or how long ago.",
+)
+@click.option(
+    "--to",
+    "end",
+    type=Time.looking_back,
+    metavar="TIME",
+    help="Only events before this time, or how long ago.",
+)
 @click.option("--run", type=int, metavar="RUN", help="Only this run's events.")
 @pass_session
 def audit(session: Session, start: Time | None, end: Time | None, run: int | None) -> None:

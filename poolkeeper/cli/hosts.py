@@ -10,10 +10,12 @@ from poolkeeper.cli.session import Session, json_option, pass_session
 from poolkeeper.pool import selection
 from poolkeeper.requests import status as reads
 from poolkeeper.requests import views
+from poolkeeper.requests.except_option import HostsCommand, except_option
 
 
-@click.command()
+@click.command(cls=HostsCommand)
 @click.argument("hosts", nargs=-1)
+@except_option
 @click.option("--constraint", metavar="EXPR", help="Only the hosts that meet this ClassAd expression.")
 @click.option("--hosts-file", type=Path, metavar="FILE", help="A file that lists hosts.")
 @click.option("--versions", is_flag=True, help="Show which hosts run which version.")
@@ -25,6 +27,7 @@ from poolkeeper.requests import views
 def status(
     session: Session,
     hosts: tuple[str, ...],
+    unwanted: tuple[str, ...],
     constraint: str | None,
     hosts_file: Path | None,
     versions: bool,
@@ -33,13 +36,17 @@ def status(
 ) -> None:
     """Show each host's state, jobs and holds, or the spread of versions and settings."""
     named = [*hosts, *(selection.from_file(hosts_file) if hosts_file else [])]
+    if unwanted:
+        named = selection.excepting(named or ["all"], unwanted)
     if versions or settings:
         from poolkeeper.requests.inspection import spread
 
-        shares = session.handler.ask(spread, named, list(settings), constraint)
+        with selection.naming_lines(hosts_file):
+            shares = session.handler.ask(spread, named, list(settings), constraint)
         print_json(shares) if as_json else print_table(shares.rows())
         return
-    found = session.handler.ask(reads.status, named, constraint)
+    with selection.naming_lines(hosts_file):
+        found = session.handler.ask(reads.status, named, constraint)
     say(*found.warnings, err=True)
     if as_json:
         print_json(found)

@@ -13,8 +13,10 @@ from poolkeeper.config import ConfigFile
 from poolkeeper.engine.model.run import Request
 from poolkeeper.engine.workflow import WORKFLOWS
 from poolkeeper.errors import Refused
+from poolkeeper.pool import selection
 from poolkeeper.requests import catalogue, grammar, views
-from poolkeeper.requests.handler import make_request, title
+from poolkeeper.requests.except_option import HostsCommand
+from poolkeeper.requests.handler import make_request, times_in_full, title
 from poolkeeper.requests.rights import Caller
 from poolkeeper.sections import Config
 
@@ -24,7 +26,10 @@ FLAGS = [
     click.Option(["--detach"], is_flag=True, help="Return as soon as the run is stored."),
     click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
 ]
-TIMES = "A TIME is 2027-03-05T18:00, with or without an offset, or a DURATION from now, such as 1h30m or 2d."
+TIMES = (
+    'A TIME is 2027-03-05T18:00, with or without an offset, words such as "friday 17:00", '
+    "or a DURATION from now, such as 1h30m or 2d."
+)
 
 
 def workflow_names(context: click.Context) -> list[str]:
@@ -52,7 +57,8 @@ def workflow_command(name: str) -> click.Command | None:
         request = make_request(name, grammar.given(context, values), caller)
         session.follow_site_workflows()
         handler = session.handler
-        plan = handler.preview(request)
+        with selection.naming_lines(values.get("hosts_file")):
+            plan = handler.preview(request)
         view = handler.dry_run(request, plan, caller) if dry_run else views.plan_view(plan)
         if delay := handler.delay(request, plan):
             view.notes = [*view.notes, f"It begins by {delay}."]
@@ -67,7 +73,7 @@ def workflow_command(name: str) -> click.Command | None:
             if not (yes or plan.undecided):
                 confirm()
         else:
-            say(*view.notes, err=True)
+            say(*times_in_full(request), *view.notes, err=True)
         position = handler.ledger.end_of("events")
         stored = handler.submit(request, plan, caller)
         if detach:
@@ -80,7 +86,7 @@ def workflow_command(name: str) -> click.Command | None:
         f"{each.name.upper()}: {each.help}" for each in workflow.options.values() if each.positional
     ]
     description = "\n\n".join([workflow.description, *positional])
-    return click.Command(name, callback=run, params=parameters, help=description, epilog=TIMES)
+    return HostsCommand(name, callback=run, params=parameters, help=description, epilog=TIMES)
 
 
 def print_plan(request: Request, plan: views.PlanView, err: bool) -> None:

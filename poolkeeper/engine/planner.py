@@ -16,7 +16,7 @@ from poolkeeper.engine.step import Need, Step, dump
 from poolkeeper.errors import Refused, suggestion
 from poolkeeper.pool.condor.job import Job
 from poolkeeper.pool.machine import Machine
-from poolkeeper.pool.selection import folded, words
+from poolkeeper.pool.selection import folded, hosts_in, wanted_and_not, without_strangers
 from poolkeeper.values import Share
 
 
@@ -63,7 +63,10 @@ class Planner:
         return hosts
 
     def select_requested(self, typed: list[str], constraint: str | None) -> list[Machine]:
-        hosts, confirmed = self.select(typed, constraint), self.confirmed_hosts
+        if (confirmed := self.confirmed_hosts) is not None:
+            typed = without_strangers(typed, self.inventory.machines)  # They may have been removed since.
+        hosts = self.select(typed, constraint)
+        self.note(*self.pool.misspelt(self.inventory, typed))
         if confirmed is not None and (new := [host.name for host in hosts if host.name not in confirmed]):
             if len(new) == len(hosts):
                 raise Refused("It no longer selects any of the hosts that were confirmed.")
@@ -75,14 +78,18 @@ class Planner:
     def own_hosts(self, typed: list[str]) -> list[Machine]:
         """For hosts named in the config. With several pools, those may be another pool's."""
         found: dict[str, Machine] = {}
-        for word in words(typed):
+        known, has_others = self.inventory.machines, len(self.config.pools) > 1
+        wanted, unwanted = wanted_and_not(without_strangers(typed, known) if has_others else typed)
+        for word in wanted:
             try:
                 found |= {host.name: host for host in self.select([word])}
             except Refused as refusal:
-                if len(self.config.pools) < 2:
+                if not has_others:
                     raise
                 self.note(str(refusal))
-        return list(found.values())
+        self.note(*self.pool.misspelt(self.inventory, typed))
+        left_out = hosts_in(unwanted, known, self.config.groups)
+        return [host for name, host in found.items() if name not in left_out]
 
     def jobs_on(self, hosts: Sequence[Machine]) -> list[Job]:
         """The jobs that run on these hosts now, those on access points included."""

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,9 +25,17 @@ from poolkeeper.pool.ssh.shell import Shell
 from poolkeeper.sections import Config, PoolConfig, listed
 from poolkeeper.values import printable, read_text, some
 
+MOST_MISSPELT = 3
 GLIDEINS_KEPT = 7 * 86400
 GLIDEINS = "glideins"
 """The group for glideins that do not advertise IS_GLIDEIN."""
+
+
+class Named(NamedTuple):
+    """The names in a group's `hosts`."""
+
+    taken: set[str]
+    left_out: set[str]
 
 
 class Inventory:
@@ -174,22 +183,51 @@ class Pool:
         judged = set(self.condor.loads(self.ledger.site)) if matches else set()
         for host, machine in inventory.machines.items():
             remembered = machine.groups if host not in judged else []
+            spellings = {host, host.partition(".")[0], "all"}
             machine.groups = [
                 name
                 for name, group in groups.items()
-                if named[name] & {host, host.partition(".")[0], "all"}
-                or host in matches.get(name, ())
-                or (group.constraint and name in remembered)
+                if not named[name].left_out & spellings
+                and (
+                    named[name].taken & spellings
+                    or host in matches.get(name, ())
+                    or (group.constraint and name in remembered)
+                )
             ]
             machine.glidein |= GLIDEINS in machine.groups
 
-    def _named_in(self, group: str) -> set[str]:
-        return set(selection.names(selection.words(listed(self.config.groups[group].hosts))))
+    def _named_in(self, group: str) -> Named:
+        try:
+            wanted, unwanted = selection.wanted_and_not(listed(self.config.groups[group].hosts))
+            return Named(set(selection.names(wanted)), set(selection.names(unwanted)))
+        except Refused as refusal:
+            raise Refused(f"In the config's group {group}: {refusal}") from None
+
+    def misspelt(self, inventory: Inventory, typed: list[str]) -> list[str]:
+        """A sentence for each host that a group in `typed` names, and that the pool does not have.
+
+        It is no refusal, since a group may name hosts that are yet to come, or that have gone.
+        """
+        directory, sentences = selection.Directory(inventory.machines), []
+        for group in sorted(selection.groups_in(typed) & self.config.groups.keys() - {GLIDEINS}):
+            taken, left_out = self._named_in(group)
+            unknown = [name for name in sorted((taken | left_out) - {"all"}) if not directory.has(name)]
+            for other in set(self.config.pools) - {self.name} if unknown else ():
+                theirs = selection.Directory(self.ledger.machines_of(other))
+                unknown = [name for name in unknown if not theirs.has(name)]
+            start = f"The config's group {group} names"
+            sentences += [
+                f"{start} {name}, which the pool does not have.{directory.nearest(name)}"
+                for name in unknown[:MOST_MISSPELT]
+            ]
+            if rest := unknown[MOST_MISSPELT:]:
+                sentences.append(f"{start} {len(rest)} more such: {some(rest)}.")
+        return sentences
 
     def _require_unambiguous(self, group: str, inventory: Inventory) -> None:
-        directory = selection.Directory(inventory.machines)
+        directory, named = selection.Directory(inventory.machines), self._named_in(group)
         try:
-            for name in self._named_in(group):
+            for name in named.taken | named.left_out:
                 directory.find(name)
         except Refused as refusal:
             raise Refused(f"In the config's group {group}, {refusal}") from None
@@ -222,8 +260,10 @@ class Pool:
         try:
             chosen = selection.select(typed or ["all"], inventory.machines, self.config.groups)
         except Refused as refusal:
-            raise Refused(" ".join([str(refusal), *inventory.warnings])) from None
-        for group in {word[1:] for word in selection.words(typed) if word.startswith("@")}:
+            raise Refused(
+                " ".join([str(refusal), *self.misspelt(inventory, typed), *inventory.warnings])
+            ) from None
+        for group in selection.groups_in(typed):
             self._require_unambiguous(group, inventory)
         if constraint:
             matches = self.condor.matching(constraint)

@@ -54,6 +54,8 @@ def queues(pool: Pool, typed: list[str], only: JobFilter) -> list[Queue]:
     named = [word for word in words(typed) if word]
     if typed and not named:
         raise Refused("An empty word names no job.")
+    if any(word.startswith("!") for word in named):
+        raise Refused("Jobs cannot be left out with !. Narrow them with --owner, --state or --where.")
     ids = [found for word in named if (found := JOB_ID.fullmatch(word))]
     if len(ids) > MOST_IDS:
         raise Refused(f"More than {MOST_IDS} jobs are named. Use --owner or --where.")

@@ -19,6 +19,7 @@ from poolkeeper.engine.model.run import Scope
 from poolkeeper.engine.planner import Planner
 from poolkeeper.errors import Refused, suggestion
 from poolkeeper.pool.machine import Machine
+from poolkeeper.pool.selection import excepting
 from poolkeeper.values import Time, convert
 
 REQUIRED = inspect.Parameter.empty
@@ -32,10 +33,12 @@ class Selection(Struct, frozen=True):
     """Which hosts.
 
     hosts: Full or short names, ranges such as wn[001-040], @group, or all.
+    except_: Hosts to leave out, named in the same ways.
     constraint: Only the hosts that meet this ClassAd expression.
     """
 
     hosts: list[str] = []
+    except_: list[str] = []
     constraint: str | None = None
 
 
@@ -109,8 +112,8 @@ class Workflow:
         for each in self._parameters:
             name, positional = each.name.rstrip("_"), each.kind != each.KEYWORD_ONLY
             if each.annotation == Hosts:
-                hosts, constraint = group_options(Selection())
-                options += [hosts._replace(positional=True), constraint]
+                hosts, *narrowing = group_options(Selection())
+                options += [hosts._replace(positional=True), *narrowing]
             elif isinstance(each.default, Struct):
                 options += group_options(each.default)
             else:
@@ -138,8 +141,9 @@ class Workflow:
 
         def argument(each: inspect.Parameter) -> Any:
             if each.annotation == Hosts:
-                typed = values["hosts"] or ([] if each.default is REQUIRED else ["all"])
-                return planner.select_requested(typed, values["constraint"])
+                may_omit = each.default is not REQUIRED or values["constraint"]
+                typed = values["hosts"] or (["all"] if may_omit else [])
+                return planner.select_requested(excepting(typed, values["except"]), values["constraint"])
             if isinstance(each.default, Struct):
                 return type(each.default)(**{name: values[name.rstrip("_")] for name in asdict(each.default)})
             return values[each.name.rstrip("_")]

@@ -84,6 +84,10 @@ def doctor(pool: Pool, hosts: list[str]) -> Diagnosis:
         findings.append(
             Finding("warning", "collector", inventory.doubt, "Run `poolkeeper doctor` again then.")
         )
+    findings += [
+        Finding("warning", "groups", text, "Mend the name under [groups], or take it out.")
+        for text in pool.misspelt(inventory, hosts or [f"@{name}" for name in pool.config.groups])
+    ]
     machines = pool.select(inventory, hosts) if hosts else everyone
     for found in pool.each(examine, hosts_of(pool, [each for each in machines if not each.glidein])):
         findings += found

@@ -13,11 +13,13 @@ from poolkeeper.engine.workflow import REQUIRED, FileText, Option, Workflow
 from poolkeeper.errors import Refused
 from poolkeeper.pool import selection
 from poolkeeper.requests import amending
+from poolkeeper.requests.except_option import HostsCommand
 from poolkeeper.requests.planning import workflow_named
 from poolkeeper.values import as_typed, read_text
 
 METAVARS_BY_TYPE = {"Duration": "DURATION", "Time": "TIME", "Share": "N|P%", "Waves": "N|P%,..."}
 METAVARS_BY_NAME = {
+    "except": "HOSTS",
     "constraint": "EXPR",
     "where": "EXPR",
     "window": "NAME",
@@ -91,7 +93,7 @@ def parse(words: list[str]) -> tuple[str, dict[str, Any]]:
     if not words:
         raise Refused("No workflow is named.")
     workflow = workflow_named(words[0])
-    command = click.Command(
+    command = HostsCommand(
         workflow.name, params=parameters(workflow, local_files=False), add_help_option=False
     )
     try:

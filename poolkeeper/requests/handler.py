@@ -22,7 +22,7 @@ from poolkeeper.requests.dry_run import dry_run
 from poolkeeper.requests.planning import workflow_named, write_plan
 from poolkeeper.requests.questions import ask_worker
 from poolkeeper.requests.rights import Caller
-from poolkeeper.values import Time, as_typed, printable
+from poolkeeper.values import Time, as_typed, clock, printable
 
 VERBS = ("pause", "resume", "cancel", "retry", "skip", "approve", "deny")
 FOR_A_HOST = {
@@ -31,12 +31,15 @@ FOR_A_HOST = {
 }
 """The verbs that take a host, and the states of its lane in which they apply."""
 LONGEST_OPTION = 150
+JUST_NOW = 60
+"""A time that has passed by less than this was typed to the minute, or by a clock that is a little off."""
 
 
 def make_request(name: str, arguments: dict[str, Any], caller: Caller) -> Request:
     """Check what was typed. Times such as "4h" are fixed here, where their zone and their "now" are."""
     workflow = workflow_named(name)
     values = workflow.validate(arguments)
+    require_timely(values, caller)
     reason, at, window, override = (
         values.pop(each) for each in ("reason", "at", "window", "override_freeze")
     )
@@ -44,6 +47,30 @@ def make_request(name: str, arguments: dict[str, Any], caller: Caller) -> Reques
     request = Request(name, own, caller.name, caller.via, reason, at and float(at), window, override)
     rights.check_request(caller, workflow, request)
     return request
+
+
+def require_timely(values: dict[str, Any], caller: Caller) -> None:
+    """Only for a new request. A stored one is validated again when its time has come."""
+    at, by, earliest = values["at"], values.get("by"), time.time() - JUST_NOW
+    if at is not None and at < earliest:
+        raise Refused(f"--at {at} has passed. To start now, leave it out.")
+    # A deadline in the config was typed long ago, and its work must go on when it is overdue.
+    if isinstance(by, Time) and by < earliest and caller.via not in ("rule", "window"):
+        raise Refused(f"--by {by} has passed.")
+    for name in ("by", "until") if at is not None else ():
+        if isinstance(end := values.get(name), Time) and end <= at:
+            raise Refused(f"--{name} {end} must be later than --at {at}.")
+
+
+def times_in_full(request: Request) -> list[str]:
+    """So that whoever typed "friday 17:00" sees which day and zone that was taken for."""
+    workflow = workflow_named(request.workflow)
+    values = workflow.validate(request.arguments) | {"at": request.at and Time(request.at)}
+    return [
+        f"{workflow.options[name].flag} is {time.strftime('%A', time.localtime(value))} {clock(value)}."
+        for name, value in values.items()
+        if isinstance(value, Time)
+    ]
 
 
 def title(request: Request) -> str:
@@ -88,7 +115,8 @@ class RequestHandler:
     def dry_run(self, request: Request, plan: Plan, caller: Caller) -> views.PlanView:
         """The plan, with what the run's own checks find on the hosts now."""
         view, found = views.plan_view(plan), self.ask(dry_run, request, plan, caller.role == "admin")
-        view.notes = [*view.notes, *found.notes, *(f"It would fail on {each}" for each in found.problems)]
+        failures = [f"It would fail on {each}" for each in found.problems]
+        view.notes = [*view.notes, *times_in_full(request), *found.notes, *failures]
         view.problems = found.problems
         return view
 

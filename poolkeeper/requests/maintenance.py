@@ -13,7 +13,7 @@ from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Trouble
 from poolkeeper.pool.machine import Machine
-from poolkeeper.pool.selection import select
+from poolkeeper.pool.selection import excepting, select
 from poolkeeper.requests.outage_waits import vacates_jobs
 from poolkeeper.requests.outages import announced_outages
 from poolkeeper.sections import Config
@@ -147,7 +147,8 @@ def of_opening(config: Config, ledger: Ledger, opening: windows.Opening) -> Iter
         return
     policy = {name: given.get(name, workflow.options[name].default) for name in ("jobs", "evict_after")}
     machines = {name: each for name, each in ledger.machines().items() if not each.removed}
-    hosts = select(given.get("hosts") or ["all"], machines, config.groups) if machines else []
+    typed = excepting(given.get("hosts") or ["all"], given.get("except", []))
+    hosts = select(typed, machines, config.groups) if machines else []
     reason = "" if request.reason == f"window {opening.name}" else request.reason
     names, whole = frozenset(host.name for host in hosts), workflow.scope == "pool"
     yield Maintenance(

@@ -13,7 +13,13 @@ from poolkeeper.rules.rule import VIA, Rule, names_in, owner_of, read_rule, requ
 from poolkeeper.sections import Config
 
 LONGEST_DETAIL = 300
-THE_RULES_OWN = {"hosts": "hosts", "constraint": "--constraint", "at": "--at", "window": "--window"}
+THE_RULES_OWN = {
+    "hosts": "hosts",
+    "except": "--except",
+    "constraint": "--constraint",
+    "at": "--at",
+    "window": "--window",
+}
 
 
 class CheckedRules(NamedTuple):

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 from msgspec import Struct
 
@@ -20,7 +19,7 @@ from poolkeeper.requests.compliance import compliance, short
 from poolkeeper.requests.evictions import stopped_jobs
 from poolkeeper.requests.questions import question
 from poolkeeper.requests.status import iso
-from poolkeeper.values import Duration, Time, clock, counted, span
+from poolkeeper.values import Time, clock, counted, span
 
 HOUR, DAY = 3600, 86400
 
@@ -101,11 +100,8 @@ class Report(Struct, rename={"start": "from", "end": "to"}):
 
 
 def moment(text: str) -> float:
-    """A duration counts back from now."""
-    with suppress(ValueError):
-        return time.time() - Duration.parse(text)
     try:
-        return Time.parse(text)
+        return Time.looking_back(text)
     except ValueError as error:
         raise Refused(f"{error}.") from None
 

@@ -12,7 +12,7 @@ from poolkeeper.engine.model.run import Request, Run
 from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.engine.workflow import FileText, Workflow
 from poolkeeper.errors import Forbidden, Refused
-from poolkeeper.pool.selection import expand, members, words
+from poolkeeper.pool.selection import expand, is_set, members, wanted_and_not
 from poolkeeper.sections import Config, Role, listed
 
 
@@ -64,14 +64,28 @@ def needs_approval(
 
 def own_hosts(typed: list[str], ledger: Ledger, config: Config) -> set[str]:
     """Name by name, so that a host which has left the pool takes no other host's rights with it."""
-    known, own = ledger.machines(), set[str]()
+    known = ledger.machines()
     namesakes = Counter(name.partition(".")[0] for name in known)
-    for word in words(typed):
+
+    def names_in(word: str) -> list[str]:
+        return members(word, known, config.groups) if is_set(word) else expand(word)
+
+    try:
+        wanted, unwanted = wanted_and_not(typed)
+        left_out = {name for word in unwanted for name in names_in(word)}
+    except Refused:
+        return set()  # An exclusion that cannot be read must not widen anyone's rights.
+    own = set[str]()
+    for word in wanted:
         with suppress(Refused):
-            is_group = word.lower() == "all" or word.startswith("@")
-            own.update(members(word, known, config.groups) if is_group else expand(word))
+            own.update(names_in(word))
     short_names = {name for name in own if namesakes[name] == 1}
-    return {name for name in known if name in own or name.partition(".")[0] in short_names}
+    return {
+        name
+        for name in known
+        if (name in own or name.partition(".")[0] in short_names)
+        and left_out.isdisjoint((name, name.partition(".")[0]))
+    }
 
 
 def check_command(caller: Caller, verb: str, run: Run) -> None:

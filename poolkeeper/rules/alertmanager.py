@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from poolkeeper import sections
 from poolkeeper.errors import Fault
-from poolkeeper.values import read_text
+from poolkeeper.values import read_secret
 
 TIMEOUT = 5
 NEVER = datetime.min.replace(tzinfo=UTC)
@@ -87,7 +87,7 @@ class Alertmanager:
         url = f"{(self.settings.url or '').rstrip('/')}/api/v2/{path}"
         request = urllib.request.Request(url, body, {"Content-Type": "application/json"}, method=method)
         if token_file := self.settings.token_file:
-            request.add_unredirected_header("Authorization", f"Bearer {read_text(token_file).strip()}")
+            request.add_unredirected_header("Authorization", f"Bearer {read_secret(token_file)}")
         try:
             with urllib.request.urlopen(request, timeout=TIMEOUT) as response:
                 return bytes(response.read())

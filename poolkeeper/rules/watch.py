@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from poolkeeper.engine.pool import Inventory, Pool
 from poolkeeper.errors import Fault, Refused, Trouble
 from poolkeeper.pool.machine import Machine
-from poolkeeper.pool.selection import Directory, select, words
+from poolkeeper.pool.selection import Directory, excepting, select, wanted_and_not
 from poolkeeper.rules import alerts, constraints
 from poolkeeper.rules.alertmanager import Alertmanager
 from poolkeeper.rules.black_holes import WINDOW, Detector
@@ -29,7 +29,9 @@ def hosts_of(pool: Pool, inventory: Inventory, rule: Rule) -> dict[str, Machine]
     """A group may be empty just now, which is no mistake."""
     known, groups = inventory.machines, pool.config.groups
     in_use = {f"@{group}" for host in known.values() if not host.glidein for group in host.groups}
-    typed = [w for w in words(listed(rule.hosts)) if w in in_use or not (w[:1] == "@" and w[1:] in groups)]
+    wanted, unwanted = wanted_and_not(listed(rule.hosts))
+    wanted = [w for w in wanted if w in in_use or not (w[:1] == "@" and w[1:] in groups)]
+    typed = excepting(wanted, unwanted) if wanted else []
     return {host.name: host for host in select(typed, known, groups) if not host.glidein}
 
 

@@ -128,6 +128,7 @@ def test_audit_prints_json_lines_oldest_first(site):
     assert holds == [("held", "root", ["wn001.sim.test"]), ("released", "root", ["wn001.sim.test"])]
     assert {event["run"] for event in audit("--run", "2", "--from", "2020-01-01")} == {2}
     assert audit("--to", "2020-01-01") == []
+    assert audit("--from", "7d", "--run", "2") and not audit("--to", "7d")
     assert "is not a time" in site.cli("audit", "--from", "soon", status=2).stderr
 
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from poolkeeper.chat import mattermost, slack
 from poolkeeper.chat.messages import Message, table
-from poolkeeper.chat.platform import Place, read_secret
+from poolkeeper.chat.platform import Place
 from poolkeeper.errors import Refused
+from poolkeeper.values import read_secret
 from tests.standins import Slack
 
 

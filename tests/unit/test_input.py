@@ -1,9 +1,15 @@
 """What people type and save: host lists, addresses files, the config, and values."""
 
 import os
+import re
+import subprocess
+import sys
 import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
+import time_machine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,6 +17,10 @@ from poolkeeper import config
 from poolkeeper.errors import Refused
 from poolkeeper.pool import addresses, selection
 from poolkeeper.pool.machine import HOST_NAME, Machine, in_domains
+from poolkeeper.requests import grammar
+from poolkeeper.requests.handler import make_request, times_in_full, title
+from poolkeeper.requests.planning import workflow_named
+from poolkeeper.requests.rights import Caller
 from poolkeeper.values import Duration, Share, Time, read_text
 
 KNOWN = {
@@ -51,6 +61,8 @@ def saved(tmp_path, text):
         "wn[001, 002]",
         "wn[001-002].a.org\nwn001",
         "@rack",
+        "wn001\n;wn003\n  ; wn004 is broken\nwn002",
+        "wn[001-003]\n!wn003",
     ],
 )
 def test_a_hosts_file_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -70,6 +82,11 @@ def test_a_hosts_file_reads_the_same_however_it_was_saved(tmp_path, text):
         ("@rak", "Did you mean @rack"),
         ("@none", "matches no host"),
         ("*", "no host named"),
+        ("all!wm017", "Did you mean wn017"),
+        ("all!@rak", "Did you mean @rack"),
+        ("all!wn017,wn018", "wn018 comes after !wn017"),
+        ("all ! wn017", "right after it"),
+        ("!wn017", "no hosts to leave wn017 out of"),
     ],
 )
 def test_a_selection_that_is_wrong_is_refused_with_its_cause(typed, cause):
@@ -87,6 +104,49 @@ def test_no_host_is_suggested_where_others_are_as_near(typed):
 def test_a_hosts_file_that_lists_none_is_refused(tmp_path):
     with pytest.raises(Refused, match="lists no hosts"):
         selection.from_file(saved(tmp_path, "# none yet\n,\n"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "wn002 ;wn003",
+        "wn002 np=8 gpu",
+        "wn002 compute,all",
+        "wn002 ansible_host=192.0.2.2",
+        "[workers]",
+        "wn[002:004]",
+        "wn[004-002]",
+        "-wn002",
+        "#include racks/r2",
+        "wn002 bigmem",
+        "@gpu",
+        "twin",
+    ],
+)
+def test_a_line_of_another_tools_hosts_file_is_refused_by_its_number(tmp_path, line):
+    path = saved(tmp_path, f"# rack 1\nwn001\n{line}\n")
+    with pytest.raises(Refused, match="file, line 3: "), selection.naming_lines(path):
+        selected(*selection.from_file(path))
+
+
+@pytest.mark.parametrize(
+    "typed", ["wn[001-004]!@rack", "wn[003-005] !wn005.a.org", "wn[002-005]!wn002,!wn005!@none"]
+)
+def test_hosts_can_be_left_out(typed):
+    assert selected(typed) == ["wn003", "wn004"]
+
+
+def test_except_takes_every_word_up_to_the_next_option():
+    _, given = grammar.parse(grammar.split("reboot all --except wn001 wn002,@rack --max-out 2 wn003"))
+    assert selection.excepting(given["hosts"], given["except"]) == [
+        "all",
+        "wn003",
+        "!wn001",
+        "!wn002",
+        "!@rack",
+    ]
+    with pytest.raises(Refused, match="--except needs the hosts"):
+        selection.excepting(["all"], [""])
 
 
 def test_all_leaves_glideins_out():
@@ -226,6 +286,87 @@ def test_durations_and_shares():
     assert [Share.parse(text).of(31) for text in ("10%", "4", "100%", "0")] == [4, 4, 31, 0]
     with pytest.raises(ValueError, match="not a duration"):
         Duration.parse("10")
+
+
+@pytest.mark.parametrize("text", ["1M", "1 2h", "1m2d", "1h1h", "1,5h", "1h30"])
+@pytest.mark.parametrize("kind", [Duration, Time])
+def test_an_ambiguous_duration_is_refused_by_name(kind, text):
+    with pytest.raises(ValueError, match=f"'{text}'"):
+        kind.parse(text)
+
+
+@pytest.fixture
+def friday_noon():
+    """In Amsterdam, two days before the clocks go forward."""
+    with time_machine.travel(datetime(2027, 3, 26, 12, tzinfo=ZoneInfo("Europe/Amsterdam")), tick=False):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("text", "ahead", "back"),
+    [
+        ("friday 17:00", "03-26T17:00:00+01", "03-19T17:00:00+01"),
+        ("Fri 9am", "04-02T09:00:00+02", "03-26T09:00:00+01"),
+        ("5:30pm on Monday", "03-29T17:30:00+02", "03-22T17:30:00+01"),
+        ("tomorrow 06:00", "03-27T06:00:00+01", "03-27T06:00:00+01"),
+        ("tomorrow at 06:00 UTC", "03-27T07:00:00+01", "03-27T07:00:00+01"),
+        ("today 06:00 -05:00", "03-26T12:00:00+01", "03-26T12:00:00+01"),
+        ("11:30", "03-27T11:30:00+01", "03-26T11:30:00+01"),
+        ("12:30", "03-26T12:30:00+01", "03-25T12:30:00+01"),
+        ("March 5th, 18:00", "03-05T18:00:00+01", "03-05T18:00:00+01"),
+        ("7d", "04-02T13:00:00+02", "03-19T12:00:00+01"),
+        ("7 days", "04-02T13:00:00+02", "03-19T12:00:00+01"),
+        ("1H 30M", "03-26T13:30:00+01", "03-26T10:30:00+01"),
+    ],
+)
+def test_times_in_words(friday_noon, text, ahead, back):
+    assert (str(Time.parse(text)), str(Time.looking_back(text))) == (f"2027-{ahead}:00", f"2027-{back}:00")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("01/02", "01/02/2028 10:00", "5 mar 27 10:00", "10", "friday", "friday 17", "next friday 17:00"),
+        *("tomorrow 25:00", "tomorrow 12am", "friday 17:00 IST", "30 feb 10:00", "2027-04-05+01:00"),
+        "sunday 02:30",
+    ],
+)
+def test_no_time_is_guessed(friday_noon, text):
+    with pytest.raises(ValueError, match=re.escape(text)):
+        Time.parse(text)
+
+
+def test_the_library_for_words_is_not_loaded_for_other_times():
+    code = "import sys; from poolkeeper.values import Time; Time.parse('4h'); Time.parse('2027-03-05')"
+    assert subprocess.call([sys.executable, "-c", f"{code}; sys.exit('dateparser' in sys.modules)"]) == 0
+
+
+def requested(line, via="cli"):
+    return make_request(*grammar.parse(grammar.split(line)), Caller("ana", "admin", via))
+
+
+def test_a_time_in_words_is_echoed_in_full(friday_noon):
+    request = requested("reboot all --at 'tomorrow 06:00' --by 'monday 17:00'")
+    assert title(request) == "reboot all --by 2027-03-29T17:00:00+02:00 --at 2027-03-27T06:00:00+01:00"
+    assert times_in_full(request)[0] == "--by is Monday 2027-03-29 17:00 CEST."
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("reboot all --at 2026-03-27T06:00", "--at 2026-03-27T06:00:00.* has passed"),
+        ("reboot all --by 2026-03-27T06:00", "--by .* has passed"),
+        ("offline all --at 1d --until 4h", "must be later than --at"),
+    ],
+)
+def test_a_new_request_for_a_time_that_has_passed_is_refused(friday_noon, line, cause):
+    with pytest.raises(Refused, match=cause):
+        requested(line)
+
+
+def test_a_stored_request_and_a_rules_deadline_outlive_their_time(friday_noon):
+    request = requested("reboot all --by 2026-03-27T06:00", via="rule")
+    assert workflow_named("reboot").validate(request.arguments)["by"] < time.time()
 
 
 @pytest.mark.parametrize("text", ["2027-03-28T02:30", "2027-10-31 02:30"])

@@ -241,6 +241,9 @@ class Ledger:
     def machines(self, hosts: Iterable[str] | None = None) -> dict[str, Machine]:
         return self.records(Machine, key(self.pool, "machines"), hosts)
 
+    def machines_of(self, pool: str) -> dict[str, Machine]:
+        return self.records(Machine, key(pool, "machines"), None)
+
     def knows_hosts(self) -> bool:
         return bool(self.redis.exists(key(self.pool, "machines")))
 
