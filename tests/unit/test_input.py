@@ -136,6 +136,10 @@ def test_hosts_can_be_left_out(typed):
     assert selected(typed) == ["wn003", "wn004"]
 
 
+def test_a_host_that_was_left_out_may_have_been_removed_since():
+    assert selected(*selection.without_strangers(["wn[038-040]!wn[039-041]"], KNOWN)) == ["wn038"]
+
+
 def test_except_takes_every_word_up_to_the_next_option():
     _, given = grammar.parse(grammar.split("reboot all --except wn001 wn002,@rack --max-out 2 wn003"))
     assert selection.excepting(given["hosts"], given["except"]) == [

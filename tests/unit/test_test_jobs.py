@@ -49,6 +49,12 @@ def test_a_job_that_exits_0_with_the_wrong_output_has_failed():
     )
 
 
+def test_an_empty_submit_file_is_refused(tmp_path):
+    (path := tmp_path / "smoke.sub").write_text("\n")
+    with pytest.raises(Refused, match="is empty"):
+        site_files(path)
+
+
 def test_a_submit_file_brings_the_files_beside_it_and_queues_one_job(tmp_path):
     (tmp_path / "run.sh").write_text("true")
     (tmp_path / "secret").write_text("not named")

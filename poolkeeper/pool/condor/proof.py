@@ -103,6 +103,8 @@ def make_job(admitted: Pass, submit_file: Path | None, limit: str, seconds: floa
 def site_files(submit_file: Path) -> tuple[str, dict[str, bytes]]:
     """Its text without the queue statement, and the files beside it that it names."""
     text = read_text(submit_file).replace("\r\n", "\n")
+    if not text.strip():
+        raise Refused(f"{submit_file} is empty.")
     if [arguments.strip() for arguments in QUEUE.findall(text)] not in ([], [""], ["1"]):
         raise Refused(f"{submit_file} must queue just one job.")
     names = {
