@@ -63,7 +63,7 @@ def remarks(host: reads.HostStatus) -> str:
         + (f", until {short_time(hold.until)})" if hold.until else ")")
         for hold in host.holds
     ]
-    unlimited = "a job has no declared end" if host.state == "draining" else ""
+    unlimited = "a job has no declared end" if host.state == "draining" and host.holds else ""
     ends = f"empty by {short_time(host.ends)}" if host.ends else unlimited
     glidein = f"glidein, ends {short_time(host.glidein_ends)}" if host.glidein_ends else ""
     work = f"run {host.run}: {host.maintenance}" if host.run else ""

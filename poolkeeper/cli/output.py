@@ -13,7 +13,7 @@ from poolkeeper.values import printable
 COLOURS = {
     **dict.fromkeys(["succeeded", "done", "online"], "green"),
     **dict.fromkeys(["failed", "unreachable", "absent"], "red"),
-    **dict.fromkeys(["waiting", "draining", "paused", "awaiting-approval", "skipped"], "yellow"),
+    **dict.fromkeys(["waiting", "draining", "paused", "awaiting-approval", "skipped", "unknown"], "yellow"),
     **dict.fromkeys(["running", "active", "offline"], "cyan"),
 }
 NARROWEST_TEXT = 30

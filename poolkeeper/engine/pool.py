@@ -48,6 +48,10 @@ class Inventory:
         self.doubt = ""  # Why these may not be all the hosts. It is among the warnings too.
         self.glideins: set[str] | None = None  # Their masters' names, if the collector answers.
 
+    @property
+    def collector_answered(self) -> bool:
+        return self.glideins is not None
+
 
 class Pool:
     def __init__(self, config: ConfigFile, ledger: Ledger, condor: Condor, shell: Shell) -> None:

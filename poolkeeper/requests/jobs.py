@@ -15,6 +15,7 @@ from poolkeeper.pool.selection import folded
 from poolkeeper.requests.outage_waits import must_wait, vacates_jobs, why_it_waits
 from poolkeeper.requests.outages import AnnouncedOutage, announced_outages
 from poolkeeper.requests.questions import question
+from poolkeeper.requests.status import NO_NEGOTIATOR
 from poolkeeper.values import Time, clock, span
 
 
@@ -122,7 +123,7 @@ def obstacles(pool: Pool, job: QueuedJob, access_point: str, schedd: str) -> Ite
     if soonest := next((each for number, each in outages.items() if number in met), None):
         yield from why_it_waits(analysis.job, soonest.times, site.limit, time.time())
     if not pool.condor.ads("NEGOTIATOR"):
-        yield "The collector lists no negotiator, so no job is matched."
+        yield NO_NEGOTIATOR
     if analysis.last_rejection and suitable:
         yield f"The negotiator last said: {analysis.last_rejection.strip()}"
 

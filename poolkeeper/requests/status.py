@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Literal
 
@@ -10,10 +11,10 @@ from msgspec import Struct
 from poolkeeper.engine.host import Batch, Host
 from poolkeeper.engine.model.lane import Lane
 from poolkeeper.engine.model.progress import Progress
-from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.pool import Inventory, Pool
 from poolkeeper.engine.schedule.host_table import HostTable, Place, Row
 from poolkeeper.engine.store.ledger import Ledger
-from poolkeeper.errors import Failure, Refused, Trouble
+from poolkeeper.errors import Failure, Fault, Refused, Trouble
 from poolkeeper.pool.condor.backlog import Backlog
 from poolkeeper.pool.condor.facts import Load, short_build
 from poolkeeper.pool.condor.job import Job
@@ -21,11 +22,12 @@ from poolkeeper.requests.questions import question
 from poolkeeper.steps.enforcing import has_refusal
 from poolkeeper.steps.eviction import last_end
 from poolkeeper.steps.submissions import backlog_of
-from poolkeeper.values import Time
+from poolkeeper.values import Time, printable
 
 MOST_ASKED_DIRECTLY = 128
 NOT_IN_FORCE = "its hold is not in force"
-State = Literal["online", "draining", "offline", "off", "unreachable"]
+NO_NEGOTIATOR = "The collector lists no negotiator, so no job is matched."
+State = Literal["online", "draining", "offline", "off", "unreachable", "unknown"]
 
 
 class HoldView(Struct):
@@ -91,6 +93,7 @@ def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Statu
         if not hosts and not constraint:
             machines += [machine for machine in inventory.machines.values() if machine.glidein]
         polled = poll() if len(machines) > MOST_ASKED_DIRECTLY else None
+        warnings = [*inventory.warnings, *([] if hosts else negotiator_warnings(pool, inventory))]
         batch = Batch(pool, [Lane(machine.name) for machine in machines], machines=machines)
     loads = polled.result() if polled and not polled.exception() else {}
     seen = {name: Seen(True, load) for name, load in loads.items() if name not in inventory.missing}
@@ -98,8 +101,10 @@ def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Statu
     doubtful = sorted(
         (host for host in batch.hosts if host.name not in seen), key=lambda h: not h.machine.vital
     )
-    asked = doubtful[:MOST_ASKED_DIRECTLY]
-    seen |= {h.name: Seen(False) for h in doubtful[MOST_ASKED_DIRECTLY:] if h.name not in inventory.missing}
+    asked, unasked = doubtful[:MOST_ASKED_DIRECTLY], {host.name for host in doubtful[MOST_ASKED_DIRECTLY:]}
+    # A silent collector says nothing about a host, for good or ill.
+    unknown = unasked if polled and (polled.exception() or not inventory.collector_answered) else set()
+    seen |= {name: Seen(False) for name in unasked - unknown - inventory.missing}
     seen |= {host.name: found for host, found in zip(asked, pool.each(look, asked), strict=True) if found}
 
     jobs = defaultdict(list)
@@ -112,10 +117,19 @@ def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Statu
     retiring = [host for host in batch.hosts if host.desired.submissions_refused() and host.name in seen]
     queues = dict(zip((host.name for host in retiring), pool.each(look_at_queue, retiring), strict=True))
     for host, each in zip(batch.hosts, described, strict=True):
-        if queue := queues.get(host.name):
+        if host.name in unknown:
+            each.state, each.problem = "unknown", "the collector does not answer"
+        elif queue := queues.get(host.name):
             add_queue(each, host, queue)
     frozen = [f"The pool is {freeze}."] if (freeze := pool.ledger.freeze()) else []
-    return Status(described, [*inventory.warnings, *frozen])
+    return Status(described, [*warnings, *frozen])
+
+
+def negotiator_warnings(pool: Pool, inventory: Inventory) -> list[str]:
+    with suppress(Fault):
+        if inventory.collector_answered and not pool.condor.ads("NEGOTIATOR"):
+            return [NO_NEGOTIATOR]
+    return []
 
 
 def host_table(ledger: Ledger) -> HostTable:
@@ -132,7 +146,8 @@ def look(host: Host) -> Seen | None:
     if not startds:
         return Seen(bool(running))
     jobs = sum(bool(slot.job) for startd in startds for slot in startd.claimed)
-    return Seen(True, Load(jobs, 0, min(startd.in_force if startd.gated else "" for startd in startds)))
+    stamp = min(startd.in_force for startd in startds)
+    return Seen(True, Load(jobs, 0, stamp, max(startd.drained_for for startd in startds)))
 
 
 def look_at_queue(host: Host) -> QueueSeen | None:
@@ -165,11 +180,19 @@ def describe(host: Host, seen: Seen | None, jobs: list[Job], row: Row | None) ->
     running = load.claims if load else 0
     in_force = bool(load.stamp) if load else host.applied == host.desired.serial
     closes = any(not hold.notice for hold in host.desired.gate_holds)
+    drained_for = load.drained_for if load else ""
+    takes_jobs = not (closes and in_force) and not drained_for
+    problems = [NOT_IN_FORCE] if host.desired.gate_holds and not in_force else []
+    problems += [f"drained by hand: {printable(drained_for)}"] if drained_for else []
+    drained_for = load.drained_for if load else ""
+    takes_jobs = not (closes and in_force) and not drained_for
+    problems = [NOT_IN_FORCE] if host.desired.gate_holds and not in_force else []
+    problems += [f"drained by hand: {printable(drained_for)}"] if drained_for else []
     state: State
     if seen is None or not seen.on:
         state = "off" if seen else "unreachable"
     else:
-        state = "online" if not (closes and in_force) else "draining" if running else "offline"
+        state = "online" if takes_jobs else "draining" if running else "offline"
     return HostStatus(
         host.name,
         state,
@@ -181,7 +204,7 @@ def describe(host: Host, seen: Seen | None, jobs: list[Job], row: Row | None) ->
         glidein_ends=iso(host.machine.ends),
         run=row.run if row else None,
         maintenance=row.place if row else None,
-        problem=NOT_IN_FORCE if host.desired.gate_holds and not in_force else "",
+        problem="; ".join(problems),
     )
 
 

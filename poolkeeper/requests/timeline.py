@@ -10,12 +10,16 @@ from msgspec.json import decode
 from msgspec.structs import replace
 
 from poolkeeper.engine.model.lane import POOL, Lane
+from poolkeeper.engine.model.plan import Plan
 from poolkeeper.engine.model.records import Event
 from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.store.keys import key
 from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.errors import Trouble
 from poolkeeper.pool.selection import folded
 from poolkeeper.requests import views
+from poolkeeper.requests.handlers import RequestHandlers
+from poolkeeper.requests.planning import write_plan
 from poolkeeper.requests.status import iso
 
 MOST_SHOWN_SINGLY = 30
@@ -52,7 +56,8 @@ class Timeline(Struct):
     events: list[views.EventView]
 
 
-def of(ledger: Ledger, run: Run) -> Timeline:
+def of(site: RequestHandlers, run: Run) -> Timeline:
+    ledger = site.ledger
     plan = ledger.plan(run.id)
     lanes = views.standing(ledger, run) if run.started else {name: Lane(name) for name in plan.lanes("work")}
     stages = [stage for stage in plan.stages if stage.phase != "undo" or run.cancelled_by]
@@ -87,13 +92,23 @@ def of(ledger: Ledger, run: Run) -> Timeline:
         views.run_summary(run),
         run.request.arguments,
         list(map(views.stage_view, stages)),
-        [f"When it was planned: {note}" if run.started else note for note in plan.notes]
-        + views.remark_lines(views.lane_views(run, plan, remarked))[:MOST_ROWS],
+        forecast(site, run, plan) + views.remark_lines(views.lane_views(run, plan, remarked))[:MOST_ROWS],
         rows,
         Counter(views.lane_state(run, lane) for lane in lanes.values() if lane.host != POOL),
         len(lanes) - sum(row.count for row in rows),
         latest_events(ledger, run),
     )
+
+
+def forecast(site: RequestHandlers, run: Run, plan: Plan) -> list[str]:
+    """Whoever approves a request must judge it by the jobs that run now."""
+    stored = [f"When it was planned: {note}" for note in plan.notes]
+    if run.state != "awaiting-approval":
+        return stored
+    try:
+        return site.handler(run.pool).ask(write_plan, run.request, plan.confirmed_hosts).notes
+    except Trouble as trouble:
+        return [f"It cannot be planned now: {trouble}", *stored]
 
 
 def latest_events(ledger: Ledger, run: Run) -> list[views.EventView]:

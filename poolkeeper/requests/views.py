@@ -45,6 +45,10 @@ class RunView(Struct):
     plan_version: int
     hosts: list[LaneView] = []
 
+    def has_all(self, words: list[str]) -> bool:
+        text = f"{self.title} {self.by} {self.reason} {self.state} {self.created}".casefold()
+        return all(word in text for word in words)
+
 
 class StageView(Struct):
     title: str

@@ -35,6 +35,15 @@ class Workflows(Struct):
     workflows: list[WorkflowView]
 
 
+class WorkerView(Struct):
+    machine: str
+    problem: str
+
+
+class Workers(Struct):
+    workers: list[WorkerView]
+
+
 class Events(Struct):
     events: list[views.EventView]
 
@@ -43,6 +52,12 @@ class Events(Struct):
 def me(site: TheSite, caller: TheCaller) -> Response:
     """Show whose token this is, and the pools that there are."""
     return answer(Me(caller.name, caller.role, caller.hosts, site.config.pool_names))
+
+
+@router.get("/workers", **documented(Workers))
+def workers(handler: TheHandler) -> Response:
+    """List a pool's live workers. One with a `problem` takes no work."""
+    return answer(Workers([WorkerView(each.machine, each.problem) for each in handler.ledger.workers()]))
 
 
 @router.get("/workflows", **documented(Workflows))

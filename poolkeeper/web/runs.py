@@ -51,7 +51,10 @@ class Amendment(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class Preview(views.PlanView, kw_only=True):
+    """`delay` tells of the freeze, window or time that the run would wait for, if any."""
+
     needs_approval: bool
+    delay: str
 
 
 class Runs(Struct):
@@ -72,7 +75,8 @@ def preview(site: TheSite, caller: TheCaller, body: Body) -> Response:
     handler, request = site.handler(asked.pool), make_request(asked.workflow, asked.arguments, caller)
     plan = handler.preview(request)
     shown = msgspec.structs.asdict(handler.dry_run(request, plan, caller))
-    return answer(Preview(**shown, needs_approval=handler.needs_approval(request, plan, caller)))
+    needs_approval = handler.needs_approval(request, plan, caller)
+    return answer(Preview(**shown, needs_approval=needs_approval, delay=handler.delay(request, plan)))
 
 
 @router.post("/runs", **documented(views.RunView, takes=Submission, status=201))
@@ -113,6 +117,7 @@ def list_runs(
     site: TheSite,
     pool: str | None = None,
     unfinished: Annotated[bool, Query(description="Only those that have not ended.")] = False,
+    search: Annotated[str, Query(max_length=200, description="Words that a run must all have.")] = "",
     limit: Annotated[int, Query(ge=1, le=MOST_LISTED)] = 50,
 ) -> Response:
     """List runs, newest first."""
@@ -122,7 +127,9 @@ def list_runs(
         found = iter(sorted(every, key=lambda run: -run.id))
     else:
         found = (run for run in site.ledger.runs() if run.pool in pools)
-    return answer(Runs([views.run_summary(run) for run in islice(found, limit)]))
+    words = search.casefold().split()
+    matching = (view for view in map(views.run_summary, found) if view.has_all(words))
+    return answer(Runs(list(islice(matching, limit))))
 
 
 @router.get("/runs/{number}", **documented(views.RunView))
@@ -134,7 +141,7 @@ def show_run(site: TheSite, number: int) -> Response:
 @router.get("/runs/{number}/timeline", **documented(timeline.Timeline))
 def show_timeline(site: TheSite, number: int) -> Response:
     """Show a run's plan, how far its hosts have come, and its latest events."""
-    return answer(timeline.of(site.ledger, site.ledger.run(number)))
+    return answer(timeline.of(site, site.ledger.run(number)))
 
 
 @router.post("/runs/{number}/amend", **documented(views.RunView, takes=Amendment))

@@ -47,6 +47,8 @@ def test_the_api_holds_a_host_and_the_page_reboots_it(new_lab, keeper):
         assert not is_closed(lab, "wn001")
 
         asking, approving = (server.sign_in(browser.new_page(), token) for token in (olu, ada))
+        asking.get_by_role("option", name="wn001").click()
+        expect(asking.locator("#host-details")).to_contain_text(f"#{listed['id']}", timeout=60_000)
         request_from_page(asking, "reboot", "Ask for approval", Hosts="wn001")
         approving.get_by_role("link", name="Review").click()
         approving.get_by_role("button", name="Approve").click()

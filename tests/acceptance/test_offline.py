@@ -77,6 +77,8 @@ def test_others_drains_and_holds_are_left_alone(new_lab, keeper):
     ours("online", "wn001", "wn003", "--force")
     assert is_closed(lab, "wn001") and not is_closed(lab, "wn003")
     assert [slot["State"] for slot in lab.slots("wn003")] == ["Drained"]
+    drained = state_of(ours, "wn003")
+    assert drained["state"] == "offline" and "drained by hand: by-hand" in drained["problem"]
     assert jobs.plain(lab, seconds=1).wait_done().host == "wn002"
 
 

@@ -1,6 +1,7 @@
 """The page, in Chromium."""
 
 import re
+import signal
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -114,6 +115,7 @@ def test_a_run_is_paused_resumed_and_cancelled_and_a_request_denied(site, server
     press(page, "Cancel", then="cancelled", confirm=True)
     assert site.pool["wn001"].as_found and site.pool["wn001"].jobs
     expect(page.locator("#run button")).to_have_count(0)
+    expect(page.get_by_role("row", name="wn001")).to_contain_text("not finished: ")
 
     denied = site.submit("reboot wn002", Caller("olu", "operator", "api"))
     page.get_by_role("link", name="Review").click()
@@ -136,6 +138,7 @@ def test_a_failed_host_is_retried_and_another_skipped(site, server, open_as):
     press(page, "Skip", then="failed", confirm=True)
     expect(page.get_by_role("row", name="wn002")).to_contain_text("skipped")
     assert site.pool.hosts_that("rebooted") == ["wn003"] and site.pool["wn002"].jobs
+    expect(page.get_by_role("button", name="Retry")).to_have_count(0)
 
 
 def test_the_pool_menu_changes_what_is_shown_and_where_a_request_goes(site, open_as):
@@ -257,3 +260,131 @@ def test_one_of_ten_thousand_hosts_can_be_found(site, open_as):
     expect(page.locator("#host")).to_contain_text("rack 7")
     page.locator(f"[name=run-{number}]").click()
     expect(page.locator("#run tr")).to_contain_text("wn[05001-05200]")
+
+
+@pytest.mark.parametrize(
+    ("part", "said"),
+    [("worker", "No worker serves"), ("redis", "Redis does not"), ("server", "The server does not answer")],
+)
+def test_the_page_names_what_is_frozen_and_recovers(site, server, open_as, part, said):
+    """G1."""
+    page = open_as("ada")
+    expect(page.locator("#live")).to_have_text("live")
+    expect(tile(page, "wn001")).to_be_visible()
+    process = {"worker": site.workers[0], "redis": site.redis, "server": server.process}[part]
+    process.send_signal(signal.SIGSTOP)
+    try:
+        expect(page.locator("#health")).to_contain_text(said)
+        expect(page.locator("#live")).to_have_text("impaired")
+        if part != "worker":
+            expect(page.locator("#hosts > .age")).to_contain_text("What you see is as of")
+    finally:
+        process.send_signal(signal.SIGCONT)
+    expect(page.locator("#live")).to_have_text("live")
+    expect(page.locator(".age:visible")).to_have_count(0)
+
+
+@pytest.mark.parametrize("site", [400], indirect=True)
+def test_hosts_are_unknown_while_the_collector_is_silent(site, open_as):
+    """G2."""
+    page = open_as("ada")
+    expect(page.locator(".chip.online")).to_have_text("402 online")
+    site.pool.collector_answers = False
+    expect(page.locator(".chip.unknown")).to_have_text("274 unknown")
+    expect(page.locator(".chip.unreachable")).to_have_text("0 unreachable")
+    expect(page.locator("#warnings")).to_contain_text("collector")
+    site.pool.collector_answers = True
+    expect(page.locator(".chip.online")).to_have_text("402 online")
+
+
+def test_a_cut_off_host_and_a_stopped_negotiator_show(site, open_as):
+    """G3."""
+    page = open_as("ada")
+    expect(tile(page, "wn001")).to_have_class("online")
+    site.pool["wn001"].cut = True
+    site.pool["cm"].stop("NEGOTIATOR")
+    expect(tile(page, "wn001")).to_have_class("unreachable")
+    expect(page.locator("#warnings")).to_contain_text("no negotiator")
+
+
+def test_a_page_loaded_while_redis_is_down_recovers(site, open_as):
+    """G4."""
+    page = open_as("ada")
+    site.redis.terminate()
+    site.redis.wait()
+    page.reload()
+    expect(page.locator("#health")).to_contain_text("Redis does not work")
+    site.start_redis()
+    expect(tile(page, "wn001")).to_have_class("online")
+    expect(page.locator("#live")).to_have_text("live")
+
+
+def test_a_hosts_panel_follows_its_history(site, open_as):
+    """G5."""
+    page = open_as("ada")
+    tile(page, "wn001").click()
+    expect(page.locator("#host-details")).to_contain_text("Nothing was done to it")
+    number = site.run("offline wn001 --reason fan").id
+    page.locator("#host-details").get_by_role("link", name=f"run {number}").first.click()
+    expect(page.locator("#run h2")).to_contain_text("offline wn001")
+
+
+def test_a_distant_freeze_is_listed_with_its_year(site, open_as):
+    """G6."""
+    site.configure(
+        CONFIG + '[windows.year-end]\ncron = "0 0 20 12 *"\ntimezone = "UTC"\nduration = "1d"\nfreeze = true'
+    )
+    items = open_as("ada").locator("#windows .item")
+    expect(items).to_have_count(2)
+    expect(items.filter(has_text="year-end")).to_contain_text(re.compile(r"freeze.*20\d\d"))
+
+
+def test_a_double_click_on_preview_starts_nothing(site, open_as):
+    """G7."""
+    page = open_as("ada")
+    page.get_by_role("button", name="New request").click()
+    page.get_by_label("Workflow").select_option("reboot")
+    page.get_by_role("textbox", name="Hosts", exact=True).fill("all")
+    preview = page.get_by_role("button", name="Preview")
+    was = preview.bounding_box()
+    preview.dblclick()
+    start = page.get_by_role("button", name="Start").bounding_box()
+    assert start["x"] + start["width"] < was["x"]
+    assert list(site.ledger.runs()) == []
+
+
+def test_an_approver_sees_the_jobs_of_now(site, server, open_as):
+    """G8."""
+    number = site.submit("reboot wn001 --jobs evict", Caller("olu", "operator", "api"))
+    site.pool["wn001"].add_job(owner="latecomer")
+    page = open_as("ada")
+    page.goto(f"{server.url}/#run-{number}")
+    expect(page.locator("#run")).to_contain_text("latecomer")
+
+
+def test_a_window_outlasts_a_change_of_workflow_and_the_preview_names_it(site, open_as):
+    """G9."""
+    site.configure(CONFIG + '[windows.leap-day]\ncron = "0 0 29 2 *"\ntimezone = "UTC"\nduration = "1h"')
+    page = open_as("ada")
+    page.get_by_role("button", name="New request").click()
+    page.get_by_role("textbox", name="Hosts", exact=True).fill("wn001")
+    page.get_by_text("more options").click()
+    page.get_by_label("Window", exact=True).fill("leap-day")
+    page.get_by_label("Workflow").select_option("reboot")
+    expect(page.get_by_label("Window", exact=True)).to_be_visible()
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#preview")).to_contain_text("It begins by waiting for window leap-day")
+
+
+def test_an_old_run_is_found_by_paging_and_by_words(site, open_as):
+    """G11."""
+    site.run("offline wn002 --reason 'noisy fan'")
+    for _ in range(8):
+        site.run("offline wn001 --reason disk")
+    page = open_as("ada")
+    runs = page.locator("#runs .item")
+    expect(runs).to_have_count(8)
+    page.get_by_role("button", name="Older runs").click()
+    expect(runs).to_have_count(9)
+    page.get_by_label("Find runs").fill("FAN wn002")
+    expect(runs).to_have_text([re.compile("offline wn002")])

@@ -96,6 +96,7 @@ class Load(Struct, frozen=True):
     claims: int
     cpus: int
     stamp: str = ""
+    drained_for: str = ""
 
 
 def version(build: str) -> str:

@@ -20,7 +20,7 @@ UPDATE_MACHINE_AD = 1200, {"Command": "CA_UPDATE_MACHINE_AD"}
 
 def loads(collectors: list[str], site: str) -> dict[str, Load]:
     """One ad for each partitionable or static slot, so the cost follows hosts and not jobs."""
-    projection = ["Machine", "State", "NumDynamicSlots", "TotalCpus", term_name(site)]
+    projection = ["Machine", "State", "NumDynamicSlots", "TotalCpus", "DrainReason", term_name(site)]
     projection += [name(each) for each in (site, "") for name in (stamp_name, gate_name)]
     found: dict[str, Load] = {}
     for ad in query(collectors, AdType.Startd, "DynamicSlot =!= true", projection):
@@ -28,7 +28,7 @@ def loads(collectors: list[str], site: str) -> dict[str, Load]:
         claims = value(ad, "NumDynamicSlots", 0) + (value(ad, "State", "") not in FREE_STATES)
         claims += found[machine].claims if machine in found else 0
         stamp = stamp_in(ad, site) if term_name(site) in ad else stamp_in(ad, "")
-        found[machine] = Load(claims, value(ad, "TotalCpus", 1), stamp)
+        found[machine] = Load(claims, value(ad, "TotalCpus", 1), stamp, drained_by_hand_for(ad))
     return found
 
 
@@ -46,6 +46,11 @@ def stamp_in(slot: Any, site: str) -> str:
     """Any user of the host may switch the gate, and leave its stamp as it was."""
     stamp = value(slot, stamp_name(site), "")
     return "" if stamp and value(slot, gate_name(site), False) else stamp
+
+
+def drained_by_hand_for(slot: Any) -> str:
+    reason = value(slot, "DrainReason", "")
+    return "" if re.search(r"^defrag|\[Poolkeeper", reason, re.IGNORECASE) else reason[:200]
 
 
 def job_in(slot: Any) -> str | None:
@@ -87,7 +92,7 @@ def startd(address: str, site: str) -> Startd:
             )
             for ad in slots
         ],
-        drained_for="" if re.search(r"^defrag|\[Poolkeeper", reason, re.IGNORECASE) else reason[:200],
+        drained_for=drained_by_hand_for(slots[0]),
         drained_by_us=f"[{stamp_name(site)} " in reason,
         stamp=min(stamp_in(ad, site) for ad in slots),
         gated=all(is_gated(each, site) for each in policies),

@@ -2,10 +2,11 @@
 
 const QUIET_REFRESH = 10_000;
 const SHORTEST_PAUSE = 300;
-const RECONNECT = 2000;
+export const RECONNECT = 2000;
+export const NO_ANSWER = "The server does not answer.";
 
 export const token = () => sessionStorage.token ?? localStorage.token;
-const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 export function signOut() {
   delete sessionStorage.token;
@@ -13,13 +14,14 @@ export function signOut() {
   location.reload();
 }
 
-async function send(path, { body, headers, secret } = {}) {
+async function send(path, { body, headers, secret, signal } = {}) {
   const response = await fetch(`api/v1/${path}`, {
     method: body ? "POST" : "GET",
     headers: { Authorization: `Bearer ${secret ?? token()}`, "Content-Type": "application/json", ...headers },
     body: body && JSON.stringify(body),
+    signal,
   }).catch(() => {
-    throw new Error("The server does not answer.");
+    throw new Error(NO_ANSWER);
   });
   if (response.ok) return response;
   if (response.status === 401 && !secret) signOut();
@@ -46,16 +48,15 @@ export async function keepFresh(update) {
 }
 
 /** EventSource cannot send a token, and all that matters here is that something happened. */
-export async function listen(onConnected) {
+export async function listen() {
   document.addEventListener("visibilitychange", refresh);
   for (;;) {
     try {
       const reader = (await send("events")).body.getReader();
-      onConnected(true);
       while (!(await reader.read()).done && !document.hidden) refresh();
       await reader.cancel(); // A browser has only six connections for all of a site's tabs.
     } catch {
-      onConnected(false);
+      // The check of health says what is down.
     }
     do await pause(RECONNECT);
     while (document.hidden);

@@ -33,7 +33,7 @@ export const shortName = (name) => name.split(".")[0];
 export function when(iso) {
   const moment = new Date(iso);
   const today = moment.toDateString() === new Date().toDateString();
-  const day = today ? {} : { weekday: "short", day: "numeric", month: "short" };
+  const day = today ? {} : { weekday: "short", day: "numeric", month: "short", year: "numeric" };
   const text = moment.toLocaleString(undefined, { ...day, hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
   return make("time", { dateTime: iso, title: moment.toString() }, text);
 }

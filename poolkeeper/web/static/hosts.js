@@ -1,10 +1,10 @@
 // The pool as a grid. Tiles are kept and restyled, since there may be 10,000, and the grid is one tab stop.
 
-import { call } from "./api.js";
+import { call, refresh } from "./api.js";
 import { $, badge, counted, draw, make, shortName, when } from "./dom.js";
 import { openRequest } from "./request.js";
 
-const STATES = ["online", "draining", "offline", "off", "unreachable"];
+const STATES = ["online", "draining", "offline", "off", "unreachable", "unknown"];
 const MOST_LABELLED = 150;
 
 const grid = $("#grid");
@@ -28,15 +28,13 @@ export function setUpHosts(allowed) {
   draw($("#host"), make("p.quiet", "Asking the pool…"));
 }
 
+export const chosenHost = () => hosts.find((each) => each.name === chosenName);
+
 export async function updateHosts(pool) {
-  try {
-    const status = await call(`hosts?${new URLSearchParams({ pool })}`);
-    hosts = status.hosts;
-    $("#hosts .problem").textContent = status.warnings.join(" ");
-    drawHosts();
-  } catch (error) {
-    $("#hosts .problem").textContent = error.message;
-  }
+  const status = await call(`hosts?${new URLSearchParams({ pool })}`);
+  hosts = status.hosts;
+  $("#warnings").textContent = status.warnings.join(" ");
+  drawHosts();
 }
 
 function choose(name) {
@@ -46,6 +44,8 @@ function choose(name) {
   tile.scrollIntoView({ block: "nearest" });
   grid.setAttribute("aria-activedescendant", tile.id);
   drawChosen();
+  draw($("#host-details > div"));
+  refresh();
 }
 
 function drawHosts() {
@@ -74,25 +74,28 @@ function stateButton(state, found) {
   return make(`button.chip.${state}`, settings, make("b", count), ` ${state}`);
 }
 
+const jobsOf = (host) =>
+  ["unreachable", "unknown"].includes(host.state) ? "jobs unknown" : counted(host.running_jobs, "job");
+
 function tileOf(host) {
   if (!tiles.has(host.name)) {
     tiles.set(host.name, make("div", { id: `host-${host.name}`, role: "option" }, shortName(host.name)));
   }
   const tile = tiles.get(host.name);
-  const title = `${host.name}: ${host.state}, ${counted(host.running_jobs, "job")}`;
+  const title = `${host.name}: ${host.state}, ${jobsOf(host)}`;
   if (tile.title !== title) Object.assign(tile, { title, ariaLabel: title, className: host.state });
   return tile;
 }
 
 function drawChosen() {
-  const host = hosts.find((each) => each.name === chosenName);
+  const host = chosenHost();
   if (!host) {
     const jobs = shown.reduce((sum, each) => sum + each.running_jobs, 0);
     const totals = `${counted(shown.length, "host")}, running ${counted(jobs, "job")}. Choose one for details.`;
     return draw($("#host"), make("p.quiet", shown.length ? totals : "No host matches."));
   }
   const ask = make("button", { name: "ask", onclick: () => openRequest({ hosts: host.name }) }, "Request…");
-  const facts = [counted(host.running_jobs, "job"), host.version, host.roles.join(", ").toLowerCase()];
+  const facts = [jobsOf(host), host.version, host.roles.join(", ").toLowerCase()];
   draw(
     $("#host"),
     make("div.heading", make("b", host.name), badge(host.state), mayAsk && ask),

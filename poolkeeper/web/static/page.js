@@ -1,13 +1,14 @@
 // Signs in, and keeps each part of the page up to date.
 
-import { call, keepFresh, listen, refresh, signOut, token } from "./api.js";
+import { RECONNECT, call, keepFresh, listen, pause, refresh, signOut, token } from "./api.js";
 import { $, badge, draw, make, reporting, when } from "./dom.js";
+import { dated, watchHealth } from "./health.js";
+import { updateHostDetails } from "./host-details.js";
 import { setUpHosts, updateHosts } from "./hosts.js";
 import { openRequest, setUpRequests } from "./request.js";
 import { chosenRun, updateRun } from "./run.js";
-import { updateRuns } from "./runs.js";
+import { setUpRuns, updateRuns } from "./runs.js";
 
-const WINDOWS_SHOWN = 4;
 const WINDOWS_REFRESH = 60_000;
 
 function askForToken() {
@@ -34,8 +35,8 @@ async function updateWindows(pool) {
       make("div.quiet", when(start), " to ", when(end), frozen_by.length && ` · frozen by ${frozen_by.join(", ")}`),
       run && make("code.quiet", run),
     );
-  const items = windows.slice(0, WINDOWS_SHOWN).map(item);
-  draw($("#windows div"), items.length ? items : make("p.quiet", "None is planned."));
+  const items = [...Map.groupBy(windows, ({ name }) => name).values()].map(([next]) => item(next));
+  draw($("#windows .list"), items.length ? items : make("p.quiet", "None is planned."));
 }
 
 function choosePool(pools) {
@@ -47,34 +48,52 @@ function choosePool(pools) {
   return menu.value;
 }
 
+/** The page may be opened while the server or Redis is down. */
+async function insist(path) {
+  for (;;) {
+    try {
+      return await call(path);
+    } catch (error) {
+      draw($("#health"), make("p.problem", error.message));
+      await pause(RECONNECT);
+    }
+  }
+}
+
 async function start() {
-  const me = await call("me");
+  const me = await insist("me");
+  const { workflows } = await insist("workflows");
   const pool = choosePool(me.pools);
   const mayAsk = me.role !== "viewer";
-  await setUpRequests(pool, me);
+  setUpRequests(pool, me, workflows);
   setUpHosts(mayAsk);
+  setUpRuns();
   $("#me").textContent = me.name;
   $("#me").title = me.role;
   $("#new-request").hidden = !mayAsk;
   $("#new-request").onclick = () => openRequest();
   $("#sign-out").onclick = signOut;
   $("#account").hidden = false;
+  $("main").hidden = false;
 
+  const showRun = dated($("#run"), () => updateRun(me));
   addEventListener("hashchange", async () => {
     refresh();
-    await updateRun(me);
+    await showRun();
     if (chosenRun()) $("#run").focus();
   });
-  keepFresh(() => updateHosts(pool));
-  keepFresh(() => updateRun(me));
-  keepFresh(() => reporting($("#problem"), () => updateRuns(pool, me)));
-  const showWindows = () => reporting($("#windows .problem"), () => updateWindows(pool));
-  showWindows();
-  setInterval(showWindows, WINDOWS_REFRESH);
-  listen((connected) => draw($("#live"), badge(connected ? "live" : "reconnecting")));
+  keepFresh(showRun);
+  keepFresh(dated($("#hosts"), () => updateHosts(pool), "The pool is slow to answer."));
+  keepFresh(dated($("#host-details"), () => updateHostDetails(pool)));
+  keepFresh(dated($("#runs"), () => updateRuns(pool, me)));
+  listen();
+  watchHealth(pool);
+  const showWindows = dated($("#windows"), () => updateWindows(pool));
+  for (;;) {
+    await showWindows();
+    await pause(WINDOWS_REFRESH);
+  }
 }
 
-if (token()) {
-  await reporting($("#problem"), start);
-  $("main").hidden = false;
-} else askForToken();
+if (token()) start();
+else askForToken();

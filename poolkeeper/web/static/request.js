@@ -4,19 +4,22 @@ import { call } from "./api.js";
 import { $, capital, counted, draw, make, reporting } from "./dom.js";
 import { plan } from "./run.js";
 
+const KEPT_ACROSS_WORKFLOWS = ["hosts", "except", "constraint", "reason", "at", "window"];
+
 const dialog = $("dialog");
 const problem = $("#request .problem");
 let workflows, pool, isAdmin;
 let fields = new Map();
 let edits = 0;
 
-export async function setUpRequests(chosenPool, me) {
-  [pool, isAdmin] = [chosenPool, me.role === "admin"];
-  ({ workflows } = await call("workflows"));
+export function setUpRequests(chosenPool, me, offered) {
+  [pool, isAdmin, workflows] = [chosenPool, me.role === "admin", offered];
   workflows.sort((one, other) => one.name.localeCompare(other.name));
   const menu = $("#workflow");
   menu.append(...workflows.map(({ name }) => new Option(name, name, false, name === "offline")));
-  menu.onchange = () => drawForm({ hosts: fields.get("hosts")?.value, reason: fields.get("reason")?.value });
+  menu.onchange = () => drawForm(Object.fromEntries(KEPT_ACROSS_WORKFLOWS.map((name) => [name, fields.get(name)?.value])));
+  // The browser cannot point at a bad field that is folded away.
+  $("#request").addEventListener("invalid", unfold, { capture: true });
   $("#request").oninput = forgetPreview;
   $("#request").onsubmit = (event) => {
     event.preventDefault();
@@ -30,6 +33,7 @@ export function openRequest(values = {}) {
   dialog.showModal();
 }
 
+const unfold = () => ($("#fields details").open = true);
 const schema = () => workflows.find(({ name }) => name === $("#workflow").value).arguments;
 
 function drawForm(values) {
@@ -50,6 +54,7 @@ function drawForm(values) {
     ...offered.filter(main).map(labelled),
     make("details", make("summary", counted(rest.length, "more option")), make("div.options", rest.map(labelled))),
   );
+  if (rest.some(([name]) => values[name])) unfold();
   forgetPreview();
 }
 
@@ -81,13 +86,16 @@ function forgetPreview() {
   edits += 1;
   $("#preview").replaceChildren();
   problem.textContent = "";
-  [$("#show-plan").hidden, $("#go").hidden] = [false, true];
+  $("#go").hidden = true;
 }
 
 async function working(button, work) {
   button.disabled = true;
   await reporting(problem, work);
   button.disabled = false;
+  if (!problem.textContent) return;
+  unfold();
+  problem.scrollIntoView({ block: "nearest" });
 }
 
 async function preview() {
@@ -96,7 +104,13 @@ async function preview() {
   const body = { pool, workflow: $("#workflow").value, arguments: given() };
   const shown = await call("previews", { body });
   if (asOf !== edits) return;
-  draw($("#preview"), make("h3", `The plan, for ${counted(shown.hosts.length, "host")}`), plan(shown.stages, shown.notes));
+  const unhindered = shown.needs_approval ? "It begins once it is approved." : "It begins now, or when its hosts are free.";
+  draw(
+    $("#preview"),
+    make("h3", `The plan, for ${counted(shown.hosts.length, "host")}`),
+    make("p", shown.delay ? `It begins by ${shown.delay}.` : unhindered),
+    plan(shown.stages, shown.notes),
+  );
   // One key for each preview, so that pressing again after a lost answer makes no second run.
   const headers = { "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
   const go = $("#go");
@@ -107,7 +121,7 @@ async function preview() {
       dialog.close();
       location.hash = `run-${run.id}`;
     });
-  [$("#show-plan").hidden, go.hidden] = [true, false];
+  go.hidden = false;
   // Not the button, or a second Enter would start a plan that nobody has read.
   $("#preview").focus();
 }

@@ -25,12 +25,8 @@ export async function updateRun(me) {
   }
   $("#run").hidden = !number;
   if (!number) return;
-  try {
-    const timeline = await call(`runs/${number}/timeline`);
-    if (number === chosenRun()) drawRun(timeline, me);
-  } catch (error) {
-    draw(body, make("p.problem", error.message));
-  }
+  const timeline = await call(`runs/${number}/timeline`);
+  if (number === chosenRun()) drawRun(timeline, me);
 }
 
 function drawRun({ run, arguments: given, stages, notes, rows, tally, left_out, events }, me) {
@@ -41,7 +37,7 @@ function drawRun({ run, arguments: given, stages, notes, rows, tally, left_out, 
       "div.heading",
       make("h2", `Run ${run.id} `, make("code", run.title)),
       badge(run.state),
-      make("div.row", verbs(run, me).map((verb) => command(run, verb)), make("a.button", { href: "#", name: "close" }, "Close")),
+      make("div.row", verbs(run, rows, me).map((verb) => command(run, verb)), make("a.button", { href: "#", name: "close" }, "Close")),
     ),
     make("p.quiet", run.by, run.reason && `: ${run.reason}`, " · ", when(run.created), approval),
     run.title.includes("…") && make("p.note.scrolls", make("code", JSON.stringify(given))),
@@ -61,14 +57,15 @@ function drawRun({ run, arguments: given, stages, notes, rows, tally, left_out, 
 }
 
 /** What is worth offering. The server decides what is allowed. */
-function verbs(run, me) {
+function verbs(run, rows, me) {
+  const workIsLeft = rows.some(({ state }) => !["done", "skipped"].includes(state));
   const own = run.by === me.name;
   const possible = {
     "awaiting-approval": own ? ["cancel"] : ["approve", "deny"],
     queued: ["pause", "cancel"],
     running: ["pause", "cancel"],
     paused: ["resume", "cancel"],
-    failed: ["retry", "cancel"],
+    failed: workIsLeft ? ["retry", "cancel"] : ["cancel"],
   };
   const allowed = (verb) => me.role === "admin" || (me.role === "operator" && own && ["pause", "cancel"].includes(verb));
   return (possible[run.state] ?? []).filter(allowed);
@@ -97,6 +94,7 @@ function lane(run, row, stages, maySkip) {
     return [cells, make("i.gap")];
   });
   const waits = ["waiting", "pending"].includes(row.state);
+  const step = `${row.state === "active" ? "" : "not finished: "}${stages[row.stage].steps[row.step]}`;
   const stuck = ["failed", "absent", "waiting"].includes(row.state);
   return make(
     "tr",
@@ -105,7 +103,7 @@ function lane(run, row, stages, maySkip) {
     make("td", badge(row.state)),
     make(
       "td",
-      row.state !== "done" && (waits ? `for ${row.why || "its turn"}` : row.why || stages[row.stage].steps[row.step]),
+      row.state !== "done" && (waits ? `for ${row.why || "its turn"}` : row.why || step),
       row.since && make("span.quiet", row.state === "done" ? "at " : " · since ", when(row.since)),
     ),
     make("td", maySkip && stuck && command(run, "skip", row.hosts)),

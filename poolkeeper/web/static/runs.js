@@ -1,6 +1,6 @@
 // The list of runs, and the requests that wait for an admin.
 
-import { call } from "./api.js";
+import { call, refresh } from "./api.js";
 import { $, badge, draw, make, when } from "./dom.js";
 import { chosenRun } from "./run.js";
 
@@ -8,21 +8,34 @@ const LATEST = 8;
 const MOST_UNFINISHED = 2000;
 const MOST_SHOWN = 30;
 
+let limit = LATEST;
+
+export function setUpRuns() {
+  $("#find-runs").oninput = () => showUpTo(LATEST);
+}
+
+function showUpTo(count) {
+  limit = count;
+  refresh();
+}
+
 export async function updateRuns(pool, me) {
   const list = async (query) => (await call(`runs?${new URLSearchParams({ pool, ...query })}`)).runs;
-  const [latest, unfinished] = await Promise.all([
-    list({ limit: LATEST }),
-    list({ unfinished: true, limit: MOST_UNFINISHED }),
-  ]);
+  const search = $("#find-runs").value.trim();
+  const latest = await list({ limit, search });
+  const unfinished = await list({ unfinished: true, limit: MOST_UNFINISHED });
   const requests = unfinished.filter((run) => run.state === "awaiting-approval").reverse();
   const started = unfinished.filter((run) => run.started);
   const queued = unfinished.filter((run) => !run.started && !requests.includes(run)).reverse();
   const ended = latest.filter((run) => !unfinished.some((each) => each.id === run.id));
 
   $("#approvals").hidden = !requests.length;
-  draw($("#approvals div"), capped(requests, (run) => request(run, me)));
-  const items = [started, queued, ended].flatMap((runs) => capped(runs, item)).filter(Boolean);
-  draw($("#runs div"), make("div.scrolls", items.length ? items : make("p.quiet", "Nothing has run yet.")));
+  draw($("#approvals .list"), capped(requests, (run) => request(run, me)));
+  const open = [started, queued].flatMap((runs) => capped(runs, item)).filter(Boolean);
+  const items = search ? latest.map(item) : [...open, ...ended.map(item)];
+  const none = make("p.quiet", search ? "No run matches." : "Nothing has run yet.");
+  const older = make("button", { name: "older", onclick: () => showUpTo(limit + MOST_SHOWN) }, "Older runs");
+  draw($("#runs .list"), make("div.scrolls", items.length ? items : none, latest.length === limit && older));
 }
 
 function capped(runs, show) {
