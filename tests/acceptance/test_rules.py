@@ -20,15 +20,18 @@ def runs(k):
     return [(run["title"].partition(" --")[0], run["state"]) for run in k.json("runs")["runs"]][::-1]
 
 
-@pytest.mark.parametrize(("htcondor", "wrapper"), [("23", "/bin/false"), ("25", "/bin/true")])
+# A job that exits 0 is suspect under a tenth of the usual time, and a busy machine adds seconds to each.
+@pytest.mark.parametrize(
+    ("htcondor", "wrapper", "seconds"), [("23", "/bin/false", 15), ("25", "/bin/true", 50)]
+)
 def test_a_black_hole_is_closed_mended_proved_and_reopened_and_a_broken_batch_closes_nothing(
-    new_lab, keeper, htcondor, wrapper
+    new_lab, keeper, htcondor, wrapper, seconds
 ):
     lab = new_lab(workers=3, htcondor=htcondor)
     config = 'healing.max_held = 3\nrules.holes = {black_hole = true, offline = true, run = "repair mend"}'
     k = keeper(lab, config, {"mend": f"rm {BROKEN}"})
     k("status")
-    stream = jobs.stream(lab, at_once=18, seconds=15)
+    stream = jobs.stream(lab, at_once=18, seconds=seconds)
     until(lambda: stream.starts >= 12, 90, "a full pool")
     submit = "executable = /bin/false\nshould_transfer_files = YES\npriority = 9\n"
     submit += "request_memory = 32\nrequest_disk = 1024\nqueue 30\n"
