@@ -5,6 +5,7 @@ Run it as: python -m sandbox.month
 
 import argparse
 import random
+import re
 import sys
 import time
 from collections import Counter
@@ -182,11 +183,13 @@ class Month:
                 self.closed.discard(host.name)
 
     def check_limits(self) -> None:
-        gates = [gate for name in self.closed for gate in self.pool[name].gates["STARTD"].values()]
-        held = sum("(rule:" in gate.reason for gate in gates)
-        out = sum("roll by" in gate.reason or "reboot by" in gate.reason for gate in gates)
-        self.counts["most held"] = max(self.counts["most held"], held)
-        self.counts["most out"] = max(self.counts["most out"], out)
+        gates = [(name, gate) for name in self.closed for gate in self.pool[name].gates["STARTD"].values()]
+        limits = ("held", self.max_held, r"\(rule:"), ("out", self.max_out, "roll by|reboot by")
+        for limit, most, pattern in limits:
+            counted = {name: gate.reason for name, gate in gates if re.search(pattern, gate.reason)}
+            if len(counted) > max(most, self.counts[f"most {limit}"]):
+                self.problems.append(f"at {time.strftime('%X')}, more than {most} were {limit}: {counted}")
+            self.counts[f"most {limit}"] = max(self.counts[f"most {limit}"], len(counted))
 
     def loose_ends(self) -> Iterator[str]:
         self.pool.catch_up()
@@ -208,11 +211,6 @@ class Month:
                 event()
         with suppress(TimeoutError):
             until(self.is_well, PATIENCE, "the pool to be well")
-        for limit, most in (("held", self.max_held), ("out", self.max_out)):
-            if self.counts[f"most {limit}"] > most:
-                self.problems.append(
-                    f"{self.counts[f'most {limit}']} hosts were {limit}, and the limit is {most}"
-                )
         log = (self.site.folder / "worker.log").read_text(errors="replace").splitlines()
         return [*self.problems, *self.loose_ends(), *(line[-600:] for line in log if "Traceback" in line)]
 

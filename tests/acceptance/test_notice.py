@@ -14,7 +14,7 @@ def test_why_and_notice_name_the_jobs_that_an_outage_keeps_waiting(new_lab, keep
     jobs.plain(lab, extra="allowed_job_duration = 600").wait_running()
 
     said = [k("why", job.id).stdout for job in (too_long, unlimited)]
-    assert all("wn001 are kept for an outage" in text and "AllowedJobDuration" in text for text in said)
+    assert all("wn001 are kept for an outage" in text and "AllowedJobDuration" in text for text in said), said
     assert "limit of 10h would take it past" in said[0] and "declares no time limit" in said[1]
     notice = k("notice", "--owner", "alice").stdout
     assert notice.startswith("Outage of the whole pool") and f"from the beginning: {overruns.id}." in notice

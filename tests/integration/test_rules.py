@@ -283,4 +283,5 @@ def assert_alerting_rules_use_only(metrics):
 
 def test_some_days_of_faults_with_workers_killed_leave_nothing_behind():
     problems, counts = live_a_month(hosts=40, seed=1, day=5, days=4)
-    assert problems == [] and counts["patch"] == 40 and counts["remount"]
+    assert not problems, "\n".join(problems)
+    assert counts["patch"] == 40 and counts["remount"]
