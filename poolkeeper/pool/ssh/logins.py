@@ -10,13 +10,14 @@ from contextlib import contextmanager
 
 AT_ONCE = 6  # A stock sshd starts to hang up at ten.
 USUAL_LOGIN = 0.75
+SLOW_LOGIN = 2.0  # Assumed until one is answered, or a busy bastion would be sent more and more.
 LOOK_AGAIN = 0.1
 
 
 class LoginQueue:
     def __init__(self) -> None:
         self._under_way: dict[object, float] = {}
-        self.slowest = USUAL_LOGIN  # Of the logins that were answered since the line was last empty.
+        self.slowest = 0.0  # Of the logins that were answered since the line was last empty.
         self._changed = threading.Condition()
 
     @contextmanager
@@ -33,9 +34,9 @@ class LoginQueue:
             with self._changed:
                 if (began := self._under_way.pop(login, None)) is not None:
                     if answered:
-                        self.slowest = max(self.slowest, time.monotonic() - began)
+                        self.slowest = max(self.slowest, USUAL_LOGIN, time.monotonic() - began)
                     if not self._under_way:
-                        self.slowest = USUAL_LOGIN
+                        self.slowest = 0.0
                     self._changed.notify()
 
         try:
@@ -46,8 +47,8 @@ class LoginQueue:
     def _enter(self, login: object) -> bool:
         """One that takes far longer than the others is past the bastion, and waits for a dead host."""
         with self._changed:
-            now = time.monotonic()
-            if sum(now - began < 2 * self.slowest for began in self._under_way.values()) >= AT_ONCE:
+            now, patience = time.monotonic(), 2 * (self.slowest or SLOW_LOGIN)
+            if sum(now - began < patience for began in self._under_way.values()) >= AT_ONCE:
                 return False
             self._under_way[login] = now
             return True
