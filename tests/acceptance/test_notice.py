@@ -1,7 +1,7 @@
 """What the owner of some jobs learns of a coming outage."""
 
 from sandbox import jobs, until
-from tests.acceptance.judging import detached
+from tests.acceptance.judging import detached, state_of
 
 
 def test_why_and_notice_name_the_jobs_that_an_outage_keeps_waiting(new_lab, keeper):
@@ -9,7 +9,9 @@ def test_why_and_notice_name_the_jobs_that_an_outage_keeps_waiting(new_lab, keep
     k = keeper(lab)
     overruns = jobs.plain(lab).wait_running()
     detached(k, "outage", "--from", "2h", "--until", "5h", "--jobs", "evict", "--reason", "new UPS")
-    until(lambda: "new UPS" in lab.on("cm", "condor_status -af PoolkeeperReason"), 60, "the gate")
+    until(lambda: "new UPS" in lab.on("cm", "condor_status -af PoolkeeperReason"), 60, "the reason")
+    # A host shows the reason a moment before it has read the standing term that enforces it.
+    until(lambda: not state_of(k, "wn001")["problem"], 60, "the gate")
     too_long, unlimited = jobs.plain(lab, extra="allowed_job_duration = 36000"), jobs.plain(lab)
     jobs.plain(lab, extra="allowed_job_duration = 600").wait_running()
 
