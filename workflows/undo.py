@@ -171,9 +171,8 @@ def undo_holds(plan: Planner, old: Run, was_offline: bool, lanes: dict[str, Lane
     }
     present = {(name, hold.key) for name, each in desired.items() for hold in each.holds}
     if was_offline:
-        names = [
-            name for name in lanes if name in desired and desired[name].others(by) != desired[name].holds
-        ]
+        own = {name for name, each in desired.items() for hold in each.holds if hold.owner == by}
+        names = [name for name in lanes if name in own]
         later = not_undone(later_runs(plan, old))
         again = (run for run in later if run.request.workflow in TAKE_HOLDS and run.request.by == by)
         held = {name for run in again for name in plan.pool.ledger.lanes(run.id)}

@@ -14,7 +14,7 @@ from poolkeeper.engine.model.plan import Plan
 from poolkeeper.engine.model.records import Event
 from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.store.keys import key
-from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.engine.store.ledger import CLOCKS_DIFFER_BY, Ledger
 from poolkeeper.errors import Trouble
 from poolkeeper.pool.selection import folded
 from poolkeeper.requests import views
@@ -26,7 +26,6 @@ MOST_SHOWN_SINGLY = 30
 MOST_ROWS = 200
 MOST_EVENTS = 100
 EVENTS_SEARCHED = 20_000
-CLOCKS_DIFFER_BY = 60
 URGENCY = ["failed", "absent", "active", "waiting", "pending", "skipped", "cancelled", "done"]
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from poolkeeper.engine.host import Host
 from poolkeeper.engine.model.desired_state import DesiredState, Hold
+from poolkeeper.engine.model.run import Request
 from poolkeeper.engine.step import Done, Need, Needed, Step, Verdict
 from poolkeeper.errors import Failure, Trouble
 from poolkeeper.steps.enforcing import behind, enforce_holds, require_closable
@@ -113,10 +114,13 @@ class Held(AskedByPerson, Rehearsed, frozen=True):
     def before(self, desired: DesiredState, host: Host) -> None:
         if host.lane.since:
             return  # Taking it at every try would undo a release made meanwhile.
-        request, host.notes.hold_changed = host.run.request, True
-        since = next((hold.since for hold in desired.gate_holds if hold.owner == request.by), time.time())
-        host.notes.old_holds = [hold for hold in desired.holds if hold.owner == request.by]
-        desired.hold(Hold(request.by, request.reason, since, self.until, preemptable=self.preemptable))
+        new, host.notes.hold_changed = self.new_hold(host.run.request), True
+        host.notes.old_holds = [hold for hold in desired.holds if hold.owner == new.owner]
+        since = next((hold.since for hold in desired.holds if hold.key == new.key), new.since)
+        desired.hold(replace(new, since=since))
+
+    def new_hold(self, request: Request) -> Hold:
+        return Hold(request.by, request.reason, time.time(), self.until, preemptable=self.preemptable)
 
     def check(self, host: Host) -> Verdict:
         if isinstance(verdict := super().check(host), Done):

@@ -3,7 +3,8 @@
 import time
 
 from poolkeeper.engine.host import Host
-from poolkeeper.engine.model.desired_state import DesiredState, Hold
+from poolkeeper.engine.model.desired_state import Hold
+from poolkeeper.engine.model.run import Request
 from poolkeeper.engine.step import Done, Verdict
 from poolkeeper.errors import Fault, Trouble
 from poolkeeper.pool.condor.backlog import Backlog
@@ -15,13 +16,8 @@ from poolkeeper.values import clock
 class QueueHeld(Held, frozen=True):
     """The access point refuses new submissions."""
 
-    def before(self, desired: DesiredState, host: Host) -> None:
-        if host.lane.since:
-            return  # Taking it at every try would undo a release made meanwhile.
-        request, host.notes.hold_changed = host.run.request, True
-        own = host.notes.old_holds = [hold for hold in desired.holds if hold.owner == request.by]
-        since = next((hold.since for hold in own if hold.refuses_submissions), time.time())
-        desired.hold(Hold(request.by, request.reason, since, refuses_submissions=True))
+    def new_hold(self, request: Request) -> Hold:
+        return Hold(request.by, request.reason, time.time(), refuses_submissions=True)
 
     def check(self, host: Host) -> Verdict:
         if isinstance(verdict := super().check(host), Done):
