@@ -11,6 +11,7 @@ from redis import RedisError
 from poolkeeper.engine.host import Batch, Host
 from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.model.lane import Lane
+from poolkeeper.engine.model.records import Reopening
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.step import Done
 from poolkeeper.errors import Fault, Trouble
@@ -51,21 +52,25 @@ class Watcher:
             self.pool, [host for host in held if any(hold.until for hold in desired[host].holds)]
         )
         drifted = self.poll(held, desired) if held or now - self.polled > QUIET_POLL else []
-        applied = self.ledger.applied()
+        applied, reopening = self.ledger.applied(), self.ledger.reopening()
         behind = [host for host, each in desired.items() if each.serial != applied.get(host, 0)]
         with_files = [host for host, each in desired.items() if each.holds or each.quiet]
         wrong = {
             *behind,
+            *reopening,
             *drifted,
             *self.unproven(desired),
             *self.due_for_audit(with_files, now),
         } - self.visiting
+        for host, (until, _) in self.back_off.copy().items():
+            if until < now and host not in wrong and host not in self.visiting:
+                del self.back_off[host]  # Its next trouble is a new one.
         in_mid_step = {host for ticket in self.ledger.tickets().values() for host in ticket.hosts}
         for host in wrong - in_mid_step:
-            settled = abs(time.time() - desired[host].serial / 1000) > HEAD_START
+            settled = abs(time.time() - desired.get(host, DesiredState()).serial / 1000) > HEAD_START
             if settled and now >= self.back_off.get(host, (0, 0))[0]:
                 self.visiting.add(host)
-                self.visitors.submit(self.visit, host)
+                self.visitors.submit(self.visit, host, reopening.get(host))
         if now - self.took_stock > INVENTORY_POLL:
             self.took_stock = now
             with suppress(Trouble):
@@ -116,7 +121,7 @@ class Watcher:
         self.audited = self.visited[oldest] = now
         return [oldest]
 
-    def visit(self, name: str) -> None:
+    def visit(self, name: str, reopening: Reopening | None) -> None:
         settled = False
         try:
             settled = self.restore(name)
@@ -133,6 +138,17 @@ class Watcher:
             pause = min(LONGEST_BACK_OFF, pause)
             self.back_off[name] = time.monotonic() + pause, pause
             self.visiting.discard(name)
+            # A dead host never reopens, and must not keep its place for good.
+            if reopening and (settled or pause == LONGEST_BACK_OFF):
+                self.free_place(name, reopening)
+
+    def free_place(self, name: str, reopening: Reopening) -> None:
+        """Until now, a host that a run gave back has counted against --max-out."""
+        with suppress(RedisError):  # The next visit tries again.
+            change = self.ledger.change()
+            change.drop_reopening(name, was=reopening)
+            change.tell_loop()
+            change.commit()
 
     def restore(self, name: str) -> bool:
         host = Batch(self.pool, [Lane(name)]).hosts[0]

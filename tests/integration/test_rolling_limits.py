@@ -2,10 +2,6 @@
 
 import time
 
-import time_machine
-
-from poolkeeper.engine.dispatch.reopenings import Reopenings
-from poolkeeper.engine.model.records import Reopening
 from poolkeeper.errors import Failure
 from sandbox import until
 from sandbox.simulated import SimulatedPool
@@ -60,19 +56,37 @@ def test_a_skipped_host_keeps_its_place_until_it_has_reopened(site):
     assert site.pool.most_at_once() == 1
 
 
-def test_a_stepped_clock_does_not_free_the_place_of_a_host_that_is_still_closed(new_site):
-    ledger = new_site(workers=0).ledger
-    change, reopenings = ledger.change(), Reopenings(ledger)
-    change.put_reopening({"wn001": Reopening(run=7, serial=2)})
-    change.commit()
-    assert reopenings.out() == {"wn001": 7}
-    with time_machine.travel(time.time() + 3600):
-        assert reopenings.out() == {"wn001": 7}
+def test_a_host_keeps_its_place_while_its_files_are_gone_but_its_gate_is_still_shut(site):
+    for host in site.pool.execute:
+        host.add_job()
+    run, first = site.submit("reboot wn001 wn002 --max-out 1"), site.pool["wn001"]
+    site.await_waiting(run, "wn001", "1 job")
+    first.denies = True
+    site.command("skip", run, "wn001")
 
-    change = ledger.change()
-    change.put_applied({"wn001": 2})
-    change.commit()
-    assert not reopenings.out() and not ledger.reopening()
+    def files_are_gone():
+        return site.ledger.applied()[first.name] == site.ledger.desired()[first.name].serial and not is_held()
+
+    def is_held():
+        return site.ledger.desired()[first.name].holds
+
+    until(files_are_gone, 60, "the first host's files to go")
+    time.sleep(3)
+    assert closed(site) == ["wn001"]
+    first.denies = False
+    until(lambda: closed(site) == ["wn002"], 60, "the next host")
+    assert site.pool.most_at_once() == 1
+
+
+def test_a_host_that_dies_before_it_reopens_gives_up_its_place(site):
+    for host in site.pool.execute:
+        host.add_job()
+    run = site.submit("reboot wn001 wn002 --max-out 1")
+    site.await_waiting(run, "wn001", "1 job")
+    site.pool["wn001"].power_off()
+    site.command("skip", run, "wn001")
+
+    until(lambda: site.pool["wn002"].closed, 180, "the next host")
 
 
 def test_the_first_host_comes_back_healthy_before_any_other_is_acted_on(site):

@@ -13,7 +13,6 @@ from redis import RedisError
 
 from poolkeeper.engine.dispatch import lifecycle, orders
 from poolkeeper.engine.dispatch.open_run import OpenRun
-from poolkeeper.engine.dispatch.reopenings import Reopenings
 from poolkeeper.engine.model.plan import Plan
 from poolkeeper.engine.model.records import Ticket
 from poolkeeper.engine.model.run import Run
@@ -49,7 +48,6 @@ class Dispatcher:
         self.runs = {number: OpenRun(self.leadership, number) for number in self.ledger.open_runs()}
         self.plans: dict[int, Future[Plan]] = {}
         self.woken: set[str] = set()
-        self.reopenings = Reopenings(pool.ledger)
         self.config, self.freeze = pool.config, self.ledger.freeze()
 
     def listen(self, wait: float) -> None:
@@ -100,7 +98,8 @@ class Dispatcher:
         has_limits = any(stage.rolling for progress in runs for stage in progress.plan.stages)
         if len(runs) < 2 and not has_limits:
             return HostTable()  # Nothing would read it, and on a large pool it takes a while to make.
-        return HostTable(started, self.reopenings.out() if has_limits else {})
+        reopening = self.ledger.reopening() if has_limits else {}
+        return HostTable(started, {host: each.run for host, each in reopening.items()})
 
     def active_hosts(self) -> set[str]:
         return {lane.host for progress in self.runs.values() for lane in progress.in_state("active")}

@@ -9,7 +9,7 @@ from poolkeeper.values import clock
 
 
 class Reopening(Struct):
-    """A host that a run has given back. It counts as out until its gate is gone, within reason."""
+    """A host that a run has given back. It counts as out until the watcher has seen it open, or given up."""
 
     run: int
     serial: int

@@ -109,7 +109,8 @@ class Change(Transaction):
     def put_reopening(self, hosts: dict[str, Reopening]) -> None:
         self.write_fields(key(self._pool, "reopening"), dict(hosts))
 
-    def drop_reopening(self, host: str) -> None:
+    def drop_reopening(self, host: str, was: Reopening) -> None:
+        self.expect("HGET", key(self._pool, "reopening"), host, gives=encode(was))
         self.write("HDEL", key(self._pool, "reopening"), host)
 
     def tell_loop(self, run: int = 0, hosts: Iterable[str] = ()) -> None:
