@@ -90,6 +90,9 @@ def test_a_check_that_fails_everywhere_holds_one_host_and_people_are_told_once(s
         )
         [line] = told(endpoint, "a person is needed")
         assert "repair remount (run 2" in line and "reboot (run 3" in line
+        # A worker that dies between sending a message and recording that has it sent again.
+        recorded = partial(site.ledger.redis.hvals, "poolkeeper:main:notified")
+        until(lambda: recorded() == [site.ledger.end_of("events")], PATIENCE, "the message to be recorded")
         site.workers[0].kill()
         site.start_worker()
         site.await_leader(site.workers[-1])
