@@ -7,7 +7,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from poolkeeper.errors import Denied, Fault
-from poolkeeper.pool.condor.dropins import Dropins, Gate, controller_name, stamp_name
+from poolkeeper.pool.condor.dropins import (
+    SUBMIT_REQUIREMENTS,
+    Dropins,
+    Gate,
+    controller_name,
+    queue_stamp_name,
+    requirement_name,
+    stamp_name,
+)
 from poolkeeper.pool.condor.facts import Ad, Command, Daemon, Load, Slot, Startd
 from poolkeeper.pool.ssh.shell import DiskSurvey, Outcome
 from poolkeeper.pool.ssh.trial import Trial
@@ -72,6 +80,8 @@ class Answers(JobAnswers):
         for gate in host.gates.get(daemon, {}).values():
             known |= {prefix + name: "False" for name in gate.schedd_settings for prefix in ("", "SCHEDD.")}
         known |= {controller_name(name): "MASTER" for name in host.kept_off}
+        known |= {queue_stamp_name(site): refusal.stamp for site, refusal in host.refusals.items()}
+        known[SUBMIT_REQUIREMENTS] = " ".join(map(requirement_name, host.refusals))
         known["FULL_HOSTNAME"] = host.name
         return {name: known.get(name, "") for name in names}
 
@@ -171,7 +181,7 @@ def stamp(gate: Gate | None) -> str:
 
 def files_of(host: SimulatedHost, site: str) -> dict[str, object]:
     files = host.dropins.get(site, Dropins(0))
-    parts = {"gate": files.gate, "swap": files.swap}
+    parts = {"gate": files.gate, "swap": files.swap, "queue": files.queue}
     return {
         f"/etc/condor/config.d/zz-poolkeeper-{site}-{kind}-{host.name}.config": part
         for kind, part in parts.items()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any, Protocol
 
-from poolkeeper.pool.condor.dropins import Dropins, Gate, StandingTerm
+from poolkeeper.pool.condor.dropins import Dropins, Gate, StandingTerm, SubmissionsRefused
 from poolkeeper.pool.condor.facts import Ad, Command
 from poolkeeper.pool.condor.job import Job
 from poolkeeper.pool.ssh.shell import Outcome
@@ -67,6 +67,7 @@ class SimulatedHost:
         self.gates: dict[str, dict[str, Gate]] = {}  # What each daemon has loaded, by site.
         self.terms: set[str] = set()  # The sites whose standing term its startd has loaded.
         self.told_gates: dict[str, Gate | None] = {}  # These override the files, for its startd's life.
+        self.refusals: dict[str, SubmissionsRefused] = {}  # What its schedd has loaded, by site.
         self.kept_off: set[str] = set()
         self.up = self.master_up = self.held_off = self.told_off = False
         self.address = self.boot_id = ""
@@ -181,6 +182,8 @@ class SimulatedHost:
 
     def load_gates(self, daemon: str) -> None:
         gates = {site: files.gate for site, files in self.dropins.items()}
+        if daemon == "SCHEDD":
+            self.refusals = {site: files.queue for site, files in self.dropins.items() if files.queue}
         if daemon == "STARTD":
             self.terms = {
                 site for site, files in self.dropins.items() if isinstance(files.term, StandingTerm)

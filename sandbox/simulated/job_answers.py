@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from poolkeeper.errors import Fault
+from poolkeeper.pool.condor.backlog import Backlog
 from poolkeeper.pool.condor.dropins import Pass
 from poolkeeper.pool.condor.facts import Stay
 from poolkeeper.pool.condor.job import Job, JobStart
@@ -29,6 +30,10 @@ class JobAnswers(Call):
             for job in self.jobs(schedd, None)
             if owner in (None, job.owner)
         ]
+
+    def backlog(self, schedds: list[str], site: object) -> Backlog:
+        """Only running jobs, with no forecast of their end."""
+        return Backlog(running=sum(len(self.jobs(schedd, None)) for schedd in schedds))
 
     def stays(self, schedd: str, hosts: list[str], since: float) -> list[Stay]:
         """There is no history, as if it had just been rotated away."""
