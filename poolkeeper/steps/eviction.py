@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from poolkeeper.engine.model.plan import JobInTheWay
 from poolkeeper.engine.planner import Planner
 from poolkeeper.pool.condor.job import Job
 from poolkeeper.steps.vacating import beyond_reach
@@ -49,6 +50,10 @@ class Eviction(Struct, frozen=True):
             del vacated[job.id]
         spared = list({job.id: job for job in [*jobs, *elsewhere] if job.id not in vacated}.values())
         plan.note(*self.costs(list(vacated.values()), spared, now, otherwise), *self.reasons(spared, denied))
+        plan.written.jobs += (
+            JobInTheWay(job.short_id, job.owner, job.machine, job.id in vacated)
+            for job in [*vacated.values(), *spared]
+        )
         waits = (job.limit or job.age(now) for job in spared if not job.preemptable)
         plan.written.lead = min(max(waits, default=0.0), float(self.evict_after or math.inf))
 

@@ -88,6 +88,15 @@ class Stage(Struct, dict=True, omit_defaults=True):
         return min(stop for stop in stops if stop and stop > step)
 
 
+class JobInTheWay(Struct):
+    """A job that ran when the plan was made. The run would vacate it, or else wait for it or leave it."""
+
+    id: str
+    owner: str
+    host: str
+    vacated: bool
+
+
 class Plan(Struct, dict=True):
     """A failure on one of the `vital` hosts stops the run, and so do more than `max_failed` on the rest.
 
@@ -99,6 +108,7 @@ class Plan(Struct, dict=True):
     scope: What it works on, which for `undo` depends on that run.
     undecided: What its requester must choose. Until then it can only be previewed.
     machines: What the request told about hosts. It is remembered with the run, and not by a preview.
+    jobs: For a preview. They may be very many and are soon out of date, so they are not stored.
     """
 
     made: float
@@ -115,6 +125,7 @@ class Plan(Struct, dict=True):
     outage: Outage | None = None
     undecided: str = ""
     machines: list[Machine] = []
+    jobs: list[JobInTheWay] = []
 
     @property
     def takes_over(self) -> bool:

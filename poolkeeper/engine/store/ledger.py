@@ -62,7 +62,7 @@ class Change(Transaction):
         self.write("SREM", key(self._pool, "open"), str(run))
 
     def put_plan(self, run: int, plan: Plan) -> None:
-        self.write("SET", key("run", run, "plan"), encode(plan))
+        self.write("SET", key("run", run, "plan"), encode(msgspec.structs.replace(plan, jobs=[])))
 
     def put_lanes(self, run: int, phase: Phase, lanes: Iterable[Lane]) -> None:
         self.write_fields(key("run", run, phase), {lane.host: lane for lane in lanes})

@@ -45,8 +45,12 @@ class Job(Struct, frozen=True):
         return self.machine, *self.other_machines
 
     @property
+    def short_id(self) -> str:
+        return self.id.rpartition("#")[0] or self.id
+
+    @property
     def label(self) -> str:
-        return f"{self.id.rpartition('#')[0] or self.id} ({self.owner})"
+        return f"{self.short_id} ({self.owner})"
 
     @property
     def constraint(self) -> str:
