@@ -40,6 +40,7 @@ COMMANDS = {
         "services": ["worker", "service"],
         "serving": ["serve", "token"],
         "audit": ["audit"],
+        "backups": ["backup", "restore"],
     },
 }
 """By heading, then by module. A module is imported only when one of its commands is wanted."""

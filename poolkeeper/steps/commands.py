@@ -127,7 +127,9 @@ class Rebooted(Once, frozen=True):
             return Waiting(f"it to come back from its reboot ({trouble})")
         if not outcome.started:
             return Needed()
-        if outcome.status and outcome.status < KILLED and not outcome.rebooted:
+        if outcome.rebooted:  # A ledger from a backup may know nothing of the command that did it.
+            return Done()
+        if outcome.status and outcome.status < KILLED:
             raise failed(host, self.name(host), f"the reboot command failed with {complaint(outcome)}")
         return Waiting("it to go down for its reboot")
 

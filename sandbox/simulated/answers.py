@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from poolkeeper.errors import Denied, Fault
 from poolkeeper.pool.condor.dropins import (
+    REASON,
     SUBMIT_REQUIREMENTS,
     Dropins,
     Gate,
@@ -47,6 +48,8 @@ class Answers(JobAnswers):
 
     def advertised(self, collectors: list[str], attribute: str) -> dict[str, str]:
         ads = {h.name: {"TotalCpus": h.cpus, **h.attributes} for h in self._listed() if "STARTD" in h.running}
+        for name, ad in ads.items():
+            ad |= {REASON: gate.reason for gate in self.pool[name].gates["STARTD"].values()}
         return {name: str(ad[attribute]) for name, ad in ads.items() if attribute in ad}
 
     def unparsable(self, expressions: dict[str, str]) -> list[str]:
@@ -78,6 +81,7 @@ class Answers(JobAnswers):
         host, daemon = self._daemon_at(address)
         known = {stamp_name(site): f'"{gate.stamp}"' for site, gate in host.gates.get(daemon, {}).items()}
         for gate in host.gates.get(daemon, {}).values():
+            known[REASON] = f'"{gate.reason}"'
             known |= {prefix + name: "False" for name in gate.schedd_settings for prefix in ("", "SCHEDD.")}
         known |= {controller_name(name): "MASTER" for name in host.kept_off}
         known |= {queue_stamp_name(site): refusal.stamp for site, refusal in host.refusals.items()}

@@ -7,34 +7,14 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import Any
 
+from poolkeeper.engine.store import dump
 from poolkeeper.engine.store.keys import FORMAT
 from poolkeeper.requests import tokens
 from sandbox.simulated import SimulatedPool, Site
 
 CONFIG = 'windows.later = { cron = "0 0 29 2 *", timezone = "UTC", duration = "1m" }'
-PASSING = ":(worker|loop|answer|lease)"
-READS = {
-    "string": ["GET"],
-    "hash": ["HGETALL"],
-    "set": ["SMEMBERS"],
-    "list": ["LRANGE", "0", "-1"],
-    "stream": ["XRANGE", "-", "+"],
-}
-
-
-def commands_to_make(redis: Any, key: str) -> list[list[str]]:
-    kind = redis.type(key)
-    stored = redis.execute_command(READS[kind][0], key, *READS[kind][1:])
-    match kind:
-        case "hash":
-            return [["HSET", key, *pair] for pair in stored.items()]
-        case "stream":
-            return [["XADD", key, at, *(x for pair in entry.items() for x in pair)] for at, entry in stored]
-        case "string":
-            return [["SET", key, stored]]
-    return [["SADD" if kind == "set" else "RPUSH", key, *stored]]
+PASSING = re.compile(".*:(worker|loop|answer|lease).*")  # Unlike a backup, it keeps tickets and messages.
 
 
 def mid_upgrade(site: Site) -> None:
@@ -74,15 +54,13 @@ def record(folder: Path) -> None:
             worker, redis = site.start_worker(), site.ledger.redis
             bring_about(site)
             worker.wait()
-            keys = [key for key in sorted(redis.keys("poolkeeper:*")) if not re.search(PASSING, key)]
-            lines = (f"{json.dumps(command)}\n" for key in keys for command in commands_to_make(redis, key))
+            lines = (f"{json.dumps(command)}\n" for command in dump.commands(redis, PASSING))
             (folder / f"format-{FORMAT}-{name}.jsonl").write_text("".join(lines))
 
 
 def restore(site: Site, path: Path) -> None:
     """Fill the site's ledger, and close its hosts as they were."""
-    for line in path.read_text().splitlines():
-        site.ledger.redis.execute_command(*json.loads(line))
+    dump.load(site.ledger.redis, map(json.loads, path.read_text().splitlines()))
     installation = site.ledger.site
     for name, desired in site.ledger.desired().items():
         site.pool[name].dropins[installation] = desired.dropins(site.config.current().jobs)

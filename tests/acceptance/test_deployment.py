@@ -1,4 +1,7 @@
-"""docker-compose.yml's commands and settings as plain processes: from a wheel, as an ordinary user."""
+"""What a site does around the product: it runs docker-compose.yml's commands, and restores a backup.
+
+`python -m sandbox.shipping` has the checks that are too slow for this suite.
+"""
 
 import os
 import shutil
@@ -10,8 +13,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sandbox import until
-from tests.acceptance.judging import assert_upgraded, running_daemons
+from sandbox import jobs, until
+from tests.acceptance.judging import (
+    assert_upgraded,
+    detached,
+    is_closed,
+    our_files,
+    running_daemons,
+    wait_for_text,
+)
 
 ROOT = Path(__file__).parents[2]
 UV = [sys.executable, "-m", "uv", "--quiet"]
@@ -87,3 +97,34 @@ def test_the_compose_services_upgrade_a_pool(new_lab, home):
     assert_upgraded(lab, before)
     assert "ports" not in services["redis"] and "p@ss" not in lab.on_admin("ps", "-eo", "args")
     assert "NOAUTH" in lab.on_admin("redis-cli", "ping")
+
+
+def test_a_ledger_from_mid_reboot_is_restored_to_a_pool_that_has_gone_on(new_lab, keeper):
+    lab = new_lab(workers=2)
+    k = keeper(lab)
+    first, second = (jobs.plain(lab, host=host) for host in lab.workers)
+    for job in (first, second):
+        job.wait_running()
+    run = detached(k, "reboot", *lab.workers, "--max-out", "2", "--prove", "none")
+    until(lambda: all(is_closed(lab, host) for host in lab.workers), 120, "both hosts to drain")
+    k("backup", path := str(k.folder / "ledger.backup"))
+
+    old_boots = {host: lab.boot_id(host) for host in lab.workers}
+    first.finish()
+    later = jobs.plain(lab, host="wn001").wait_running(200)
+    new_boot = lab.boot_id("wn001")
+    wait_for_text(k, run, '"done"')
+    k("offline", "wn002", "--reason", "bad disk")
+    k("service", "stop")
+    shutil.rmtree(k.state_dir)
+
+    assert "finished with wn001" in k("restore", path).stdout
+    second.finish()
+    k("resume", run)
+    k("watch", run)
+
+    assert old_boots["wn001"] != new_boot == lab.boot_id("wn001") and later.running
+    assert lab.boot_id("wn002") != old_boots["wn002"] and is_closed(lab, "wn002")
+    assert "bad disk" in k("status", "wn002").stdout
+    k("online", "wn002")
+    assert not our_files(lab) and not any(job.evictions for job in (first, second, later))

@@ -2,6 +2,7 @@
 
 format, site, last-run        the format's version, this installation's id, the last run's number
 converting, converted         while its format is raised: the old format, and the set of runs that are done
+restoring                     while a backup is put in its place
 runs                          hash: run -> Run
 run:ID:plan                   Plan
 run:ID:PHASE                  hash: host -> Lane

@@ -144,7 +144,10 @@ class Ledger:
         return self.stored_site()
 
     def stored_site(self) -> str:
-        version, site, converting = self.redis.mget(key("format"), key("site"), key("converting"))
+        names = "format", "site", "converting", "restoring"
+        version, site, converting, restoring = self.redis.mget(list(map(key, names)))
+        if restoring:
+            raise Refused("The ledger is being restored. If that was cut short, repeat `poolkeeper restore`.")
         if not (version and site):
             self.redis.setnx(key("format"), FORMAT)
             self.redis.setnx(key("site"), secrets.token_hex(3))
