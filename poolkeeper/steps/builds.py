@@ -8,6 +8,7 @@ from poolkeeper.errors import Failure
 from poolkeeper.pool.condor.facts import short_build, version
 from poolkeeper.steps.access import keep_access
 from poolkeeper.steps.commands import failed
+from poolkeeper.steps.main_config import require_main_config_kept
 from poolkeeper.steps.rehearsal import Rehearsed
 from poolkeeper.steps.soundness import require_sound_config
 
@@ -44,6 +45,7 @@ class NewBuild(Step, frozen=True):
                 f"the install skipped a major version, from {version(before)} to {version(installed)}"
             )
         keep_access(host)
+        require_main_config_kept(host)
         try:
             require_sound_config(host)
         except Failure as failure:

@@ -11,6 +11,7 @@ from poolkeeper.pool.ssh.shell import Outcome
 from poolkeeper.steps.access import note_access
 from poolkeeper.steps.checks import complaint
 from poolkeeper.steps.gate import ready_to_restart
+from poolkeeper.steps.main_config import main_config_digest
 
 LINGER = 2  # A quick command is seen to end on the connection that started it.
 KILLED = 128
@@ -89,6 +90,7 @@ class Ran(Once, frozen=True):
     def prepare(self, host: Host) -> None:
         if self.command in ("install", "rollback") and host.by_ssh and host.notes.access_rules is None:
             note_access(host)
+            host.notes.main_config = main_config_digest(host)
             host.notes.old_build = host.survey().build
             host.save_notes()
         if self.when_empty:

@@ -75,6 +75,7 @@ class Notes(Struct, omit_defaults=True):
     # Installs, restarts and reboots.
     access_rules: dict[str, str] | None = None
     access_kept: bool = False
+    main_config: int | None = None  # A digest of the settings in condor_config, from before an install.
     installed: str = ""
     held_off: bool = False  # Its master has yet to read that its daemons may start again.
     had_lock: list[str] = []  # The standby schedds that have been started, in order to be stopped.
