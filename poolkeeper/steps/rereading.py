@@ -42,7 +42,7 @@ def note_differences(host: Host, disk: ConfigOnDisk, running: dict[str, Daemon],
     for kind in running.keys() & disk.by_daemon.keys():
         settings = disk.by_daemon[kind]
         names = [name for name, each in settings.items() if each.file and "$ENV" not in each.raw]
-        live = host.condor.call("knobs.loaded", running[kind].address, [*names, *edited], ACCESS)
+        live = host.condor.loaded(running[kind].address, [*names, *edited], ACCESS)
         wanted = {name: digest(settings[name].value if name in settings else "") for name in live}
         differences[kind] = {name: digest(old) for name, old in live.items() if digest(old) != wanted[name]}
         restart |= {name for name in differences[kind] if name in settings and needs_restart(settings[name])}

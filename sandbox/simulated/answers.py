@@ -89,8 +89,11 @@ class Answers(JobAnswers):
         known["FULL_HOSTNAME"] = host.name
         return {name: known.get(name, "") for name in names}
 
-    def loaded(self, address: str, names: list[str], pattern: str) -> dict[str, str]:
-        return self.settings(address, names)
+    def first_settings(self, address: str, names: list[str]) -> tuple[dict[str, str], list[str]]:
+        return self.settings(address, names), []
+
+    def loaded(self, address: str, names: list[str], pattern: str) -> tuple[dict[str, str], list[str]]:
+        return self.first_settings(address, names)
 
     def startd(self, address: str, site: str) -> Startd:
         host, _ = self._daemon_at(address)

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 
 from sandbox import Host, until
+from sandbox.delay import add_delay
 
 AT_ONCE = """
 import json, sys
@@ -137,3 +138,12 @@ def test_a_token_is_advised_and_used_before_the_unix_account(new_lab, keeper):
         lab.on("cm", "_CONDOR_TRUST_DOMAIN=other.test condor_token_create -identity admin@other.test")
     )
     assert doctor_on(lab, keeper(lab), "cm", tokens(others)) == []
+
+
+def test_a_host_that_is_20_ms_away_is_restarted(new_lab, keeper):
+    lab = new_lab(workers=1)
+    add_delay(lab, 0.02)
+    before = lab.on("wn001", "pgrep -x condor_startd")
+    keeper(lab)("restart", "wn001", "--prove", "none", "--yes")
+
+    assert lab.on("wn001", "pgrep -x condor_startd") != before

@@ -71,7 +71,14 @@ class Condor:
         self.call("send", address, [each if isinstance(each, tuple) else (each, None) for each in commands])
 
     def settings(self, address: str, names: list[str]) -> dict[str, str]:
-        return dict(self.call("settings", address, names))
+        return self._with_the_rest(address, *self.call("first_settings", address, names))
+
+    def loaded(self, address: str, names: list[str], pattern: str) -> dict[str, str]:
+        return self._with_the_rest(address, *self.call("knobs.loaded", address, names, pattern))
+
+    def _with_the_rest(self, address: str, found: dict[str, str], rest: list[str]) -> dict[str, str]:
+        """Over a slow link, one call has no time for them all."""
+        return found | self.settings(address, rest) if rest else found
 
     def startd(self, address: str, site: str) -> Startd:
         report: Startd = self.call("slots.startd", address, site)

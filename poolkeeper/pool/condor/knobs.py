@@ -5,7 +5,7 @@ import re
 import classad2
 import htcondor2
 
-from poolkeeper.pool.condor.calls import located, one_of, query, settings, unparsable, value
+from poolkeeper.pool.condor.calls import first_settings, located, one_of, query, unparsable, value
 
 
 def master_times(collectors: list[str], machines: list[str]) -> dict[str, tuple[int, int]]:
@@ -18,10 +18,10 @@ def master_times(collectors: list[str], machines: list[str]) -> dict[str, tuple[
     }
 
 
-def loaded(address: str, names: list[str], pattern: str) -> dict[str, str]:
+def loaded(address: str, names: list[str], pattern: str) -> tuple[dict[str, str], list[str]]:
     """These of a daemon's settings, and any other that it has whose name fits the pattern."""
     known = (name.upper() for name in htcondor2.RemoteParam(located(address)))
-    return settings(address, list({*names, *(name for name in known if re.search(pattern, name))}))
+    return first_settings(address, list({*names, *(name for name in known if re.search(pattern, name))}))
 
 
 def mistyped(values: dict[str, tuple[str, str]]) -> list[str]:
