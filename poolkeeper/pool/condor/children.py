@@ -87,7 +87,8 @@ class Children:
 
 
 def fork_on_order() -> None:
-    from poolkeeper.pool.condor import calls
+    # Those that every run needs, or each child would load them for itself.
+    from poolkeeper.pool.condor import calls, knobs, master, running, slots  # noqa: F401
 
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     signal.signal(signal.SIGINT, signal.SIG_DFL)

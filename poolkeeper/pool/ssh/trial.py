@@ -27,6 +27,7 @@ OVERRIDDEN = {
     "SCHEDD_CRON_JOBLIST": "",
     "BENCHMARKS_JOBLIST": "",
     "DOCKER": "",
+    "ENABLE_URL_TRANSFERS": "False",  # Trying the plugins for those would be over half of a trial's cost.
     "BASE_CGROUP": "",
     "STARTD_ENFORCE_DISK_LIMITS": "False",
     "JOB_QUEUE_LOG": "$(SPOOL)/job_queue.log",
