@@ -72,6 +72,10 @@ def test_the_gate_comes_forward_when_the_longest_job_ends_early():
     assert gap_after_move(40, running(2, 5), running(0.5, 2), running(2, 40, preemptable=True)) == 3
 
 
+def test_the_gate_shuts_once_its_jobs_are_all_but_over_though_only_minutes_were_left():
+    assert gap_after_move(1 / 30, running(2, 2)) == 0
+
+
 def test_the_gate_stays_for_a_small_change():
     assert gap_after_move(40, running(2, 39)) == 40
     assert gap_after_move(0, running(2, 2.05)) == 0

@@ -11,7 +11,7 @@ from poolkeeper.pool.condor.job import Job
 
 STRAGGLING = 4  # A drain lasts as long as its last job, so long waits count by this power.
 LONGEST_BET = 4 * 3600  # How much longer a job with no limit is ever assumed to keep a draining host.
-SMALLEST_MOVE = 300
+SMALLEST_ADVANCE, SMALLEST_DELAY = 3, 300
 
 
 class DrainEstimate(NamedTuple):
@@ -139,7 +139,8 @@ def moved_gate(
     evicts_at = math.inf if rolling.longest_wait is None else closed + rolling.longest_wait
     old, new = max(now, fits_until), max(now, lane.due_by, lane.window_opens, min(max(ends), evicts_at))
     # Each move costs a visit to the host.
-    return new if abs(new - old) > max(SMALLEST_MOVE, (old - now) / 10) else fits_until
+    smallest = max(SMALLEST_ADVANCE if new < old else SMALLEST_DELAY, (old - now) / 10)
+    return new if abs(new - old) > smallest else fits_until
 
 
 def due_times(now: float, order: list[str], by: float, rolling: Rolling) -> dict[str, float]:
