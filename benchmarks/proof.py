@@ -17,7 +17,10 @@ def seconds_to_prove(keeper: Keeper, hosts: str) -> float:
 
 def main() -> None:
     for version in ("23", "25"):
-        with Lab(workers=HOSTS, config=STOCK_TIMERS, htcondor=version) as lab, Keeper(lab) as keeper:
+        with (
+            Lab(workers=HOSTS, config=STOCK_TIMERS, htcondor=version, stock_plugins=True) as lab,
+            Keeper(lab) as keeper,
+        ):
             keeper("status")
             for hosts in ("wn001", f"wn[001-{HOSTS:03}]"):
                 times = [seconds_to_prove(keeper, hosts) for _ in range(REPEATS)]

@@ -1,4 +1,4 @@
-"""Time a rolling reboot of real hosts by poolkeeper and by Ansible's fixed batches, each on a fresh pool.
+"""Time a rolling reboot of real hosts by poolkeeper, and by Ansible with Mitogen in fixed batches.
 
 With --busy the pool has a queue of jobs that take seconds and declare limits, and idle cores are counted too.
 Run it as: scripts/as-root python -m benchmarks.reboot [--busy]
@@ -9,7 +9,10 @@ import sys
 import time
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
+from statistics import median
 
+from benchmarks.alternating import medians, print_ratios
 from benchmarks.upgrade import LIMIT, playbook, prepare
 from sandbox import Keeper, Lab, jobs, until
 
@@ -18,7 +21,7 @@ CORES = 4
 QUEUES = [(60, 50, 3), (60, 27, 3), (35, 24, 5), (35, 13, 5), (20, 9, 5), (10, 4, 24)]
 
 
-def ansible(lab: Lab, out: int) -> float:
+def mitogen(lab: Lab, out: int) -> float:
     return playbook(lab, "reboot.yml", {"batch": out})
 
 
@@ -52,30 +55,32 @@ def busy_seconds(streams: list[jobs.Stream], start: float, end: float) -> float:
     return total
 
 
-def measure(tool: Callable[[Lab, int], float], hosts: int, out: int, busy: bool) -> tuple[float, float]:
-    """Seconds in all, and seconds idle for each core."""
-    with Lab(workers=hosts) as lab:
+def measure(tool: Callable[[Lab, int], float], hosts: int, out: int, busy: bool, idle: list[float]) -> float:
+    """Returns the seconds in all, and adds those idle for each core to `idle`."""
+    with Lab(workers=hosts, stock_plugins=True) as lab:
         boots, streams = {host: lab.boot_id(host) for host in lab.workers}, fill(lab) if busy else []
         seconds, end = tool(lab, out), time.time()
         if any(lab.boot_id(host) == boot for host, boot in boots.items()) or any(
             s.evictions for s in streams
         ):
             sys.exit(f"{tool.__name__} left a host out, or evicted a job")
-        return seconds, seconds - busy_seconds(streams, end - seconds, end) / (hosts * CORES)
+        idle.append(seconds - busy_seconds(streams, end - seconds, end) / (hosts * CORES))
+        return seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--busy", action="store_true")
-    busy = parser.parse_args().busy
-    hosts, out = (6, 2) if busy else (16, 4)
-    theirs, ours = (measure(tool, hosts, out, busy) for tool in (ansible, poolkeeper))
-    print(f"Rolling reboot of {hosts} {'busy' if busy else 'idle'} hosts, {out} out")
-    print(
-        f"in all: Ansible {theirs[0]:.1f} s, poolkeeper {ours[0]:.1f} s, {theirs[0] / ours[0]:.2f}x as fast"
-    )
-    if busy:
-        print(f"idle for each core: Ansible {theirs[1]:.1f} s, poolkeeper {ours[1]:.1f} s")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    hosts, out = (6, 2) if options.busy else (16, 4)
+    idle = {poolkeeper: [], mitogen: []}
+    tools = {tool.__name__: partial(measure, tool, hosts, out, options.busy, idle[tool]) for tool in idle}
+    results = medians(tools, options.rounds)
+    print(f"Rolling reboot of {hosts} {'busy' if options.busy else 'idle'} hosts, {out} out")
+    print_ratios(results)
+    if options.busy:
+        print("Idle for each core:", *(f"{tool.__name__} {median(idle[tool]):.1f} s" for tool in idle))
 
 
 if __name__ == "__main__":

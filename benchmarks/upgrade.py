@@ -1,4 +1,4 @@
-"""Time a whole-pool upgrade by Ansible, by a bare script and by poolkeeper, each on a fresh idle pool.
+"""Time a whole-pool upgrade by Ansible with Mitogen, by a bare script and by poolkeeper, on fresh idle pools.
 
 Run it as: scripts/as-root python -m benchmarks.upgrade
 """
@@ -10,9 +10,12 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.resources import files
 from pathlib import Path
 
+from benchmarks.alternating import medians, print_ratios
 from sandbox import Keeper, Lab, until
+from sandbox.delay import add_delay
 from sandbox.lab import INSTALLS
 
 BASELINES = Path(__file__).resolve().with_name("baselines")
@@ -26,7 +29,10 @@ def timed(lab: Lab, *argv: str | Path) -> float:
     return time.monotonic() - began
 
 
-def playbook(lab: Lab, name: str, variables: dict[str, object]) -> float:
+def playbook(lab: Lab, name: str, variables: dict[str, object], strategy: str = "mitogen_linear") -> float:
+    # Mitogen takes only host keys that are known.
+    keys = lab.on_admin("ssh-keyscan", "-t", "ed25519", *map(lab.fqdn, lab.hosts))
+    (lab.folder / "admin/known_hosts").write_text(f"{keys}\n")
     groups = {"central": ["cm"], "submit": ["ap"], "execute": lab.workers}
     inventory = lab.folder / "inventory.json"
     inventory.write_text(
@@ -35,13 +41,17 @@ def playbook(lab: Lab, name: str, variables: dict[str, object]) -> float:
     return timed(
         lab,
         *("env", f"ANSIBLE_CONFIG={BASELINES}/ansible.cfg", f"ANSIBLE_HOME={lab.folder}/ansible"),
+        *(
+            f"ANSIBLE_STRATEGY={strategy}",
+            f"ANSIBLE_STRATEGY_PLUGINS={files('ansible_mitogen')}/plugins/strategy",
+        ),
         *(sys.executable, "-m", "ansible", "playbook", "-i", inventory),
         *("-e", json.dumps(variables), BASELINES / name),
     )
 
 
-def ansible(lab: Lab, install: str) -> float:
-    return playbook(lab, "swap.yml", {"install": install})
+def ansible(lab: Lab, install: str, strategy: str) -> float:
+    return playbook(lab, "swap.yml", {"install": install}, strategy)
 
 
 def script(lab: Lab, install: str) -> float:
@@ -67,15 +77,18 @@ def poolkeeper(lab: Lab, install: str, is_first_run: bool = False) -> float:
 
 
 TOOLS: dict[str, Callable[[Lab, str], float]] = {
-    "ansible": ansible,
-    "script": script,
     "poolkeeper": poolkeeper,
+    "mitogen": partial(ansible, strategy="mitogen_linear"),
+    "script": script,
+    "ansible": partial(ansible, strategy="linear"),
     "first-run": partial(poolkeeper, is_first_run=True),
 }
 
 
-def measure(tool: str, hosts: int, install: str) -> float:
-    with Lab(workers=hosts - 2) as lab:
+def measure(tool: str, hosts: int, install: str, round_trip: float) -> float:
+    with Lab(workers=hosts - 2, stock_plugins=True) as lab:
+        if round_trip:
+            add_delay(lab, round_trip)
         before = {host: (lab.daemons(host), lab.drop_ins(host)) for host in lab.hosts}
         seconds = TOOLS[tool](lab, install)
         for host, (daemons, drop_ins) in before.items():
@@ -90,20 +103,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hosts", type=int, default=32, help="counting the central manager and access point")
     parser.add_argument("--install", choices=INSTALLS, default="copy-binaries")
-    parser.add_argument("--tools", choices=TOOLS, nargs="+", default=list(TOOLS))
+    parser.add_argument("--tools", choices=TOOLS, nargs="+", default=list(TOOLS)[:3])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--delay", type=float, default=0, help="milliseconds from the admin host and back")
     options = parser.parse_args()
     if options.hosts < 3:
         parser.error("a pool needs at least 3 hosts")
 
-    seconds = {}
-    for tool in options.tools:
-        print(f"Timing {tool}...", file=sys.stderr)
-        seconds[tool] = measure(tool, options.hosts, INSTALLS[options.install])
-
-    print(f"{options.hosts} idle hosts, {options.install} install, {os.cpu_count()} cores")
-    for tool, taken in seconds.items():
-        ratios = [f"{seconds[other] / taken:.2f}x as fast as {other}" for other in seconds if other != tool]
-        print(f"{tool:10} {taken:6.1f} s   {', '.join(ratios)}")
+    work = options.hosts, INSTALLS[options.install], options.delay / 1000
+    results = medians({tool: partial(measure, tool, *work) for tool in options.tools}, options.rounds)
+    print(f"{options.hosts} idle hosts, {options.install}, {options.delay:g} ms, {os.cpu_count()} cores")
+    print_ratios(results)
 
 
 if __name__ == "__main__":

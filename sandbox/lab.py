@@ -18,6 +18,8 @@ SCRIPT = Path(__file__).resolve().with_name("condor-lab")
 HOME = Path(os.environ.get("POOLKEEPER_SANDBOX", "/var/tmp/poolkeeper-sandbox"))
 ADMIN_ADDRESS = "10.77.0.1"
 INSTALLS = {"copy-binaries": "copy-binaries", "dpkg": "dpkg -i /opt/debs/new.deb"}
+# Each startd and each job would otherwise spend a second of CPU on trying three plugins for cloud drives.
+FEWER_PLUGINS = "FILETRANSFER_PLUGINS = $(LIBEXEC)/curl_plugin, $(LIBEXEC)/data_plugin\n"
 
 type Version = Literal["23", "25", "23-25"]
 
@@ -64,7 +66,7 @@ class Lab:
 
     `config` is added to every host's HTCondor configuration. Methods take short or full host names.
     With `htcondor` as "23-25", hosts boot on 23 and upgrade to 25. With none, they run 23, or the builds
-    that POOLKEEPER_SANDBOX_HTCONDOR names.
+    that POOLKEEPER_SANDBOX_HTCONDOR names. Benchmarks ask for `stock_plugins`, which cost more CPU.
     """
 
     def __init__(
@@ -74,12 +76,13 @@ class Lab:
         config: str = "",
         extra: Mapping[str, Host] | None = None,
         htcondor: Version | None = None,
+        stock_plugins: bool = False,
     ) -> None:
         self.name = name or f"p{secrets.token_hex(4)}"
         self.folder = HOME / "pools" / self.name
         self.shared = self.folder / "shared"  # /shared on every host
         self.workers = [f"wn{number:03}" for number in range(1, workers + 1)]
-        self._config = config
+        self._config = config if stock_plugins else FEWER_PLUGINS + config
         self._htcondor = htcondor
         self._extra = dict(extra or {})
         self.hosts = list(dict.fromkeys(["cm", "ap", *self.workers, *self._extra]))

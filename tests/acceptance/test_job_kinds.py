@@ -27,7 +27,8 @@ def named(job):
 
 
 def test_an_access_point_restarts_only_when_its_parallel_and_interactive_jobs_have_ended(new_lab, keeper):
-    lab = new_lab(workers=2, config=jobs.DEDICATED)
+    # A parallel job that the schedd first judges on stale ads would wait five minutes for its next look.
+    lab = new_lab(workers=2, config=f"{jobs.DEDICATED}\nSCHEDD_INTERVAL = 10\nUPDATE_INTERVAL = 10")
     k = keeper(lab)
     plain, interactive = jobs.plain(lab, host="wn001"), jobs.interactive(lab, host="wn002")
     for job in (plain, interactive):

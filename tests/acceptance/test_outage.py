@@ -5,8 +5,6 @@ import time
 from contextlib import contextmanager
 from datetime import datetime
 
-import pytest
-
 from sandbox import Host, jobs, until
 from tests.acceptance.judging import detached, is_closed, our_files, stays_idle
 
@@ -44,7 +42,6 @@ def power_switch(lab, folder):
         thread.join()
 
 
-@pytest.mark.timeout(600)
 def test_an_outage_runs_from_announcement_to_reopening_with_no_person(new_lab, keeper):
     lab = new_lab(workers=2, extra={"wn002": Host("execute", files=BREAKS_AT_BOOT)})
     k = keeper(lab, CONFIG, COMMANDS)

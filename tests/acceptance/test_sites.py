@@ -10,8 +10,6 @@ from sandbox.sites import design, matrix, mutation
 
 CASES = {case.name: case for case in design.cases()}
 
-pytestmark = pytest.mark.timeout(900)
-
 
 @pytest.mark.parametrize("name", ["campus-25-upgrade", "redundant-23-shutdown", "grid-25-offline"])
 def test_a_site_loses_no_job_and_is_left_as_it_was(name, tmp_path):
