@@ -7,18 +7,17 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]}
 
 FILES = "The simulated hosts have no config files."
 QUEUE = "The simulated access point has no queue of job ads."
 TOOLS = "HTCondor's own tools need real daemons."
 ON_A_REAL_POOL = {
-    "README": {
+    "quickstart": {
         "poolkeeper init": "It asks HTCondor's bindings itself, with no worker.",
         "poolkeeper doctor": FILES,
-        "poolkeeper reconfig": FILES,
     },
-    "hosts": {"poolkeeper add-host": FILES, "poolkeeper remove-host": FILES, "poolkeeper quiet": FILES},
+    "hosts": {"poolkeeper add-host": FILES, "poolkeeper quiet": FILES},
     "inspecting": {"poolkeeper inspect": FILES, "poolkeeper status": FILES, "poolkeeper rescue": FILES},
     "jobs": {
         "poolkeeper jobs": QUEUE,
@@ -26,14 +25,13 @@ ON_A_REAL_POOL = {
         "poolkeeper reschedule": QUEUE,
         "poolkeeper why": QUEUE,
     },
-    "offline": {"condor_status": TOOLS, "poolkeeper drain-queue": QUEUE, "poolkeeper online ap": QUEUE},
+    "offline": {"condor_status": TOOLS},
     "reconfig": {"poolkeeper reconfig": FILES, "ssh": FILES},
     "upgrading": {"condor_status": TOOLS, "poolkeeper start --addresses": TOOLS, "condor_on": TOOLS},
 }
 """By page and first words: what the acceptance tests run, and why the simulated pool cannot."""
 
 NOT_RUN = {
-    "README": {"poolkeeper serve": "It never ends. integration/test_api.py starts it."},
     "hosts": {
         "poolkeeper retry-glidein-nodes": "It needs a dead glidein, as in acceptance/test_glideins.py."
     },
@@ -47,7 +45,7 @@ condor_on() { ssh cm condor_on "${@@Q}"; }
 STANDS_FOR = {
     r"\.\.\.": ".*",
     r" +": " +",
-    r"\d{4}-\d\d-\d\d \d\d:\d\d(?: CET)?": r"\d{4}-\d\d-\d\d \d\d:\d\d(?: \S+)?",
+    r"\d{4}-\d\d-\d\d \d\d:\d\d(?: UTC)?": r"\d{4}-\d\d-\d\d \d\d:\d\d(?: \S+)?",
     r"\.(?:example\.org|demo\.test)": r"\.\w+\.test",
     r"#\d+\.0": r"#\d+\.0",
     r"1 core-minute": r"\d+ core-minutes?",
@@ -76,6 +74,15 @@ def pattern(shown):
     return "".join(map(translate, re.split(f"({'|'.join(STANDS_FOR)})", shown)))
 
 
+def first_missing(shown, output):
+    """The first line of a page's output that the real output does not have in its place."""
+    printed = iter(output.splitlines())
+    for line in (line for line in shown.splitlines() if line.strip() not in ("", "...")):
+        if not any(re.fullmatch(pattern(line), each) for each in printed):
+            return line
+    return None
+
+
 class Reader:
     """Someone who goes down a page at a terminal, as ana, and answers yes to whatever is asked.
 
@@ -98,10 +105,20 @@ class Reader:
     def __exit__(self, error, *_):
         assert error or not self.left, f"Not run: {[command for command, _ in self.left]}"
 
-    def __call__(self, words):
-        """Run the next example, which must contain `words`, exit 0 and print what the page shows."""
+    def __call__(self, words, tries=1):
+        """Run the next example, which must contain `words`, exit 0 and print what the page shows.
+
+        A command that only reads can have several `tries`, if what it reads comes and goes.
+        """
         command, shown = self.left.pop(0)
         assert words in command
+        for _ in range(tries):
+            output = self.type(command)
+            if not (line := first_missing(shown, output)):
+                return output
+        raise AssertionError(f"{command} did not print {line!r} in its place:\n{output}")
+
+    def type(self, command):
         keyboard, terminal = os.openpty()
         with os.fdopen(keyboard, "wb", 0) as typed, os.fdopen(terminal) as stdin:
             typed.write(b"y\n")
@@ -111,8 +128,4 @@ class Reader:
                 cwd=self.folder, env=self.environment, timeout=180,
             )  # fmt: skip
         assert done.returncode == 0, f"{command} exited {done.returncode}:\n{done.stdout}"
-        printed = iter(done.stdout.splitlines())
-        for line in (line for line in shown.splitlines() if line.strip() != "..."):
-            found = any(re.fullmatch(pattern(line), each) for each in printed)
-            assert found, f"{command} did not print {line!r} in its place:\n{done.stdout}"
-        return done.stdout
+        return done.stdout.replace("[y/N]: ", "[y/N]: y\n")  # As a terminal echoes it.

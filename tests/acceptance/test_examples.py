@@ -4,7 +4,7 @@ import tomllib
 from functools import partial
 
 from sandbox import Host, jobs, until
-from tests.acceptance.judging import is_closed, state_of
+from tests.acceptance.judging import is_closed
 from tests.examples import ON_A_REAL_POOL, Reader
 
 SHARED = "/shared/condor_config.global"
@@ -22,7 +22,7 @@ def test_the_examples_that_need_a_real_pool(new_lab, keeper, monkeypatch):
         "jobs": queues,  # First, since its page names a job by its number.
         "offline": offline,
         "reconfig": reconfig,
-        "README": readme,
+        "quickstart": quickstart,
         "inspecting": inspecting,
         "upgrading": upgrading,
         "hosts": hosts,
@@ -44,16 +44,16 @@ def reconfig(run, lab, k):
     assert "Done on 4 hosts" in run("reconfig all")
     run("--set")
     assert of_wn002("RANK") == "TARGET.RequestGPUs"
-    run("new.config")
-    assert of_wn002("MISTAKE") == "made"
     run("--unset RANK")
     assert "GPUs" not in of_wn002("RANK")
+    run("new.config")
+    assert of_wn002("MISTAKE") == "made"
     run("ssh")
     run("old.config")
     assert (lab.on("cm", f"cat {SHARED}"), "made" in of_wn002("MISTAKE")) == (old, False)
 
 
-def readme(run, lab, k):
+def quickstart(run, lab, k):
     config = k.config_file.rename(k.folder / "kept.toml")
     try:
         run("init")
@@ -61,8 +61,6 @@ def readme(run, lab, k):
     finally:
         config.replace(k.config_file)
     assert "can be maintained safely" in run("doctor")
-    run("reconfig")
-    assert live(lab, "ap", "schedd", "MAX_JOBS_RUNNING") == "20000"
 
 
 def inspecting(run, lab, k):
@@ -93,9 +91,6 @@ def offline(run, lab, k):
     until(lambda: "bad disk" in lab.on("cm", "condor_status -af PoolkeeperReason"), 60, "the startd's ad")
     assert "bad disk" in run("condor_status")
     k("online", "wn002")
-    assert "queue" in run("drain-queue")
-    assert state_of(k, "ap")["state"] in ("draining", "offline")
-    run("online")
 
 
 def upgrading(run, lab, k):
@@ -112,7 +107,5 @@ def upgrading(run, lab, k):
 def hosts(run, lab, k):
     run("add-host")
     assert lab.daemons("wn042") == {"master", "startd"} and not is_closed(lab, "wn042")
-    run("remove-host")
-    assert not lab.daemons("wn041")
     run("quiet")
     assert lab.daemons("wn002") == {"master"}

@@ -9,9 +9,12 @@ from functools import partial
 
 import pytest
 
+from poolkeeper.pool.condor.job import JobStart
+from poolkeeper.requests.compliance import compliance
+from sandbox.polling import until
 from sandbox.serving import Served
-from sandbox.simulated.host import NEW_BUILD
-from sandbox.simulated.site import toml
+from sandbox.simulated.host import NEW_BUILD, OLD_BUILD
+from sandbox.simulated.site import PATIENCE, toml
 from tests.calendars import write_spans
 from tests.examples import NOT_RUN, ON_A_REAL_POOL, PAGES, ROOT, Reader, blocks, examples, listed
 
@@ -22,7 +25,9 @@ def config_of(name):
     for block in blocks(PAGES[name], "toml"):
         for key, value in tomllib.loads(block).items():
             config[key] = config[key] | value if key in config else value
-    config["commands"] = config.get("commands", {}) | {"install": "install", "reboot": "reboot"}
+    config["commands"] = config.get("commands", {}) | {
+        name: name for name in ("install", "reboot", "rollback")
+    }
     return "".join(f"{key} = {toml(value)}\n" for key, value in config.items())
 
 
@@ -57,40 +62,121 @@ def test_readme(open_page):
     run("upgrade --yes")
     assert {host.build for host in pool.hosts.values()} == {NEW_BUILD}
 
-    pool.add_host("wn017", ["STARTD"])
-    before = len(pool.log)
-    assert run("status").count("online") == 6
-    assert "Install: ap,cm,wn[001-003,017]" in run("--dry-run")
-    assert pool.log[before:] == []
+
+def test_quickstart(open_page):
+    site, run = open_page("quickstart")
+    host = site.pool["wn001"]
+    host.add_job(owner="alice")
+    site.pool.when("closed", host.end_jobs)
+    run("status")
+    assert "Go ahead?" in run("reboot")
+    story = [each.what for each in site.pool.log if each.host == host.name]
+    promised = ["closed", "job-ended", "rebooted", "tested"]
+    assert [what for what in story if what in promised][:4] == promised and host.as_found
+
+
+def test_kernel(open_page):
+    site, run = open_page("kernel")
+    pool, stale = site.pool, "! needs-restarting -r"
+    for host in pool.hosts.values():
+        host.failing = set() if host in pool.execute[:2] else {stale}
+        pool.when("rebooted", partial(host.failing.add, stale), host.name)
+    job = pool["wn001"].add_job(owner="alice", limit=3600)
+    run("reboot")
+    site.await_waiting(1, "wn001", "due to end")
+    run("status")
+    run("amend")
+    pool["wn001"].end_job(job)
+    run("watch")
+    assert sorted(pool.hosts_that("rebooted")) == ["wn001", "wn002"] and not pool.hosts_that("evicted")
+
+
+def test_bad_disk(open_page):
+    site, run = open_page("bad-disk")
+    host = site.pool.add_host("wn017", ["STARTD"])
+    host.add_job(owner="alice")
     run("offline")
-    run("reboot")
-    assert len(pool.hosts_that("rebooted")) == 6
-    assert [host for host in pool.hosts.values() if host.closed] == [pool["wn017"]]
-
-
-def test_proof(open_page):
-    site, run = open_page("proof")
+    run("status")
+    assert host.closed and host.jobs
+    run("vacate")
     run("prove")
-    run("reboot")
-    assert len(site.pool.hosts_that("tested")) == 4
-
-    site.pool["wn001"].breaks_jobs = "no scratch"
-    run("rolling-upgrade")
-    assert site.settled(3).state == "failed" and site.pool.hosts_that("ran", "install") == ["wn001"]
-    site.configure('commands.rollback = "rollback"')
-    run("undo")
-    assert site.pool["wn001"].as_found
+    assert host.closed and site.pool.hosts_that("evicted") == site.pool.hosts_that("tested") == ["wn017"]
+    run("online")
+    assert host.as_found
+    run("history")
 
 
-def test_outages(open_page):
-    site, run = open_page("outages")
-    assert "Jobs must end by 2030-03-09 07:45" in run("--dry-run")
-    run("--detach")
+def test_power_cut(open_page):
+    site, run = open_page("power-cut")
+    host = site.pool["wn001"]
+    job = host.add_job(owner="alice")
+    run("outage")
+    until(lambda: site.ledger.run(1).state == "running", PATIENCE, "the announcement")
+    run("notice")
     end = site.ledger.plan(1).outage.end
     run("amend")
-    assert site.ledger.plan(1).outage.end == pytest.approx(end + 7200, abs=90)
+    until(lambda: site.ledger.plan(1).outage.end == end + 7200, PATIENCE, "the later end")
     run("cancel")
-    assert site.settled(1).state == "cancelled" and site.pool["wn001"].as_found
+    assert site.settled(1).state == "cancelled" and host.as_found and job.id in host.jobs
+
+
+def test_major_upgrade(open_page):
+    site, run = open_page("major-upgrade")
+    pool = site.pool
+    for host in pool.hosts.values():  # They do not have it.
+        host.failing.add("condor_upgrade_check --no-warnings --ignore PY-API")
+    pool["wn001"].breaks_jobs = "the wrapper is broken"
+    run("rolling-upgrade")
+    assert site.settled(1).state == "failed" and pool.hosts_that("ran", "install") == ["wn001"]
+    run("undo")
+    assert pool["wn001"].as_found and pool["wn001"].build == OLD_BUILD
+    run("upgrade")
+    run("status")
+
+
+def test_black_hole(open_page):
+    site, run = open_page("black-hole", workers=0)
+    site.configure(config_of("black-hole").replace('"black_hole"', '"every" = "1s", "black_hole"'))
+    pool, host, now = site.pool, site.pool["wn003"], time.time()
+    host.breaks_jobs = "no scratch"
+    for number in range(15):
+        pool.attempts += [
+            JobStart("alice", "fit", host.name, now, 1, trouble="exit status 1", id=f"1.{number}"),
+            JobStart("alice", "fit", pool.execute[number % 2].name, now - 300, 300, id=f"1.{number + 15}"),
+        ]
+    site.start_worker()
+
+    def states():
+        return [each.state for each in compliance(site.config.current(), site.ledger).rules[0].hosts]
+
+    until(lambda: states() == ["needs-a-person"], PATIENCE, "the test job to fail")
+    run("status", tries=20)  # The rule repeats its test job, ever more rarely.
+    run("rules", tries=20)
+    pool.when("ran", partial(setattr, host, "breaks_jobs", ""))
+    run("repair")
+    assert pool.hosts_that("ran", "cvmfs_config wipecache") == ["wn003"]
+    run("rearm")
+    until(lambda: host.as_found, PATIENCE, "the host to reopen")
+
+
+def test_access_point(open_page):
+    site, run = open_page("access-point")
+    pool = site.pool
+    pool["wn001"].add_job()
+    run("drain-queue")
+    assert [each.reason for each in pool["ap"].refusals.values()] == ["use ap2 from now on"]
+    pool["wn001"].end_jobs()
+    run("status")
+    run("remove-host")
+    assert not pool["ap"].running
+
+
+def test_puppet(open_page):
+    site, run = open_page("puppet")
+    run("reboot")
+    for host in site.pool.execute[:2]:
+        commands = [each.detail for each in site.pool.log if (each.host, each.what) == (host.name, "ran")]
+        assert commands == ["puppet agent --disable", "reboot", "puppet agent --enable"]
 
 
 def test_rules(open_page):
@@ -99,66 +185,23 @@ def test_rules(open_page):
         host.failing = {"! cvmfs_config probe", "! needs-restarting -r"}
     site.pool["wn001"].failing.remove("! needs-restarting -r")
     assert "wn001" in run("--dry-run") and not site.pool.hosts_that("closed")
-    assert "black-holes" in run("rules   ")
-    assert [rule["name"] for rule in json.loads(run("--json"))["rules"]] == ["kernel"]
-    run("freeze")
-    assert site.ledger.freeze()
-    run("thaw")
-    assert not site.ledger.freeze()
-    assert "starts again" in run("rearm")
-
-
-def test_offline(open_page):
-    site, run = open_page("offline")
-    host = site.pool.add_host("wn017", ["STARTD"])
-    run("offline")
-    assert host.closed
-    run("status")
-    run("online")
-    assert host.as_found
-    run("history")
 
 
 def test_rolling(open_page):
-    site, run = open_page("rolling", hosts=10)
-    pool, stale = site.pool, "! needs-restarting -r"
-    pool.add_host("wn017", ["STARTD"])
-    site.configure(config_of("rolling").replace("! alerts --firing", "true"))
-    for host in pool.hosts.values():
-        host.failing = set() if host in pool.execute[:2] else {stale}
-        pool.when("rebooted", partial(host.failing.add, stale), host.name)
-    for host in pool.execute[:4]:
-        host.files.add("TotalGPUs > 0")
-    run("reboot")
-    assert sorted(pool.hosts_that("rebooted")) == ["wn001", "wn002"]
-    run("rolling-upgrade")
-    assert [host.build == NEW_BUILD for host in pool.execute] == [True] * 4 + [False] * 6
+    site, run = open_page("rolling")
     run("roll")
-    assert len(pool.hosts_that("ran", "fwupdmgr update -y")) == 10
+    assert len(site.pool.hosts_that("ran", "fwupdmgr update -y")) == 3
     run("restart")
-    assert pool.hosts_that("restarted")[-1] == "wn017"
-    assert all(host.as_found for host in pool.hosts.values())
+    assert site.pool.hosts_that("restarted") == ["wn001"]
+    assert all(host.as_found for host in site.pool.hosts.values())
 
 
 def test_upgrading(open_page):
     site, run = open_page("upgrading")
-    pool = site.pool
-    assert "The plan for upgrade" in run("--dry-run") and not pool.hosts_that("closed")
-    assert "Go ahead?" in run("upgrade")
-    assert {host.build for host in pool.hosts.values()} == {NEW_BUILD}
     run("shutdown")
-    assert not any(host.running for host in pool.hosts.values())
+    assert not any(host.running for host in site.pool.hosts.values())
     run("start")
-    assert all(host.as_found for host in pool.hosts.values())
-    pool["wn002"].add_job()
-    run("vacate")
-    assert pool.hosts_that("evicted") == ["wn002"]
-
-
-def test_hooks(open_page):
-    site, _ = open_page("hooks")
-    site.cli("upgrade", "--yes")
-    assert len(site.pool.hosts_that("ran", "puppet agent --enable")) == 5
+    assert all(host.as_found for host in site.pool.hosts.values())
 
 
 def test_runs(open_page):
@@ -174,27 +217,20 @@ def test_runs(open_page):
 
 def test_windows(open_page):
     site, run = open_page("windows", workers=0, config='groups.gpu = "wn001"')
-    site.pool.add_host("wn017", ["STARTD"])
     write_spans(site.folder / "exams.ics", (time.time() - 60, time.time() + 3600))
     assert run("windows").count("patch-night") == 10
-    assert run("--from").count("patch-night") == 4
     assert "It begins by waiting for freeze exams" in run("rolling-upgrade")
-    assert "Run 2 is queued" in run("vacate")
-    assert [each.request.window for each in site.ledger.runs()] == [None, "patch-night"]
-
-
-def test_inspecting(open_page):
-    site, run = open_page("inspecting")
-    job = site.pool["wn001"].add_job()
-    run("repair")
-    assert site.pool.hosts_that("ran", "systemctl restart sssd") == ["wn001"]
-    assert job.id in site.pool["wn001"].jobs and site.pool["wn001"].as_found
+    assert [each.request.window for each in site.ledger.runs()] == ["patch-night"]
+    run("freeze")
+    assert site.ledger.freeze()
+    run("thaw")
+    assert not site.ledger.freeze()
 
 
 def test_rights(open_page):
     _, run = open_page("rights", workers=0, config='groups.room-3 = "wn001"')
-    assert len({*run("token").split(), *run("--calendar").split()}) == 2
-    assert [line.split()[-1] for line in run("--list").splitlines()] == ["OPENS", "all", "calendar"]
+    assert len(run("token").split()) == 1
+    assert [line.split()[-1] for line in run("--list").splitlines()] == ["OPENS", "all"]
     run("--revoke")
 
 
@@ -237,5 +273,4 @@ def test_reports(open_page):
     site.pool["wn001"].add_job(started=time.time() - 3600, cpus=2)
     site.run("reboot wn001 --jobs evict")
     site.run("offline wn003 --reason 'bad disk'")
-    run("report")
-    assert json.loads(run("--json"))["jobs_evicted"] == 1
+    assert "1 evicted" in run("report")

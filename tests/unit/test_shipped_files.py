@@ -34,6 +34,11 @@ def test_the_commented_config_loads_and_has_every_key(tmp_path):
     assert not {key for key in keys if not re.search(rf"\b{key}\b( =|\]|\.)", text)}
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 def test_a_pages_configs_parse_and_its_links_lead_somewhere(page):
     for example in blocks(page, "toml"):
@@ -42,14 +47,22 @@ def test_a_pages_configs_parse_and_its_links_lead_somewhere(page):
         groups |= {name: {"hosts": group} for name, group in groups.items() if not isinstance(group, dict)}
         if "project" not in document:
             convert(document, sections.Config)
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert not [link for link in links if not (page.parent / link).exists()]
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text())
+    targets = [(page.parent / (path or page.name), anchor) for path, anchor in links]
+    assert not [path for path, _ in targets if not path.exists()]
+    assert not [(path.name, anchor) for path, anchor in targets if anchor and anchor not in anchors(path)]
 
 
-def test_the_command_reference_lists_every_command():
-    reference = (ROOT / "docs/commands.md").read_text()
-    commands = poolkeeper.list_commands(click.Context(poolkeeper))
-    assert not [name for name in commands if f"`{name}" not in reference]
+def test_the_readme_leads_to_every_page():
+    readme = PAGES["README"].read_text()
+    pages = (page.relative_to(ROOT) for page in (ROOT / "docs").rglob("*.md"))
+    assert not [page for page in pages if f"]({page}" not in readme]
+
+
+def test_the_generated_reference_is_current():
+    script = [sys.executable, ROOT / "scripts/reference.py", "--check"]
+    done = subprocess.run(script, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_docs_name_every_option_and_no_other():
@@ -60,7 +73,7 @@ def test_the_docs_name_every_option_and_no_other():
     ]
     options = [each for command in commands for each in command.get_params(context)]
     spellings = [set(each.opts) for each in options if isinstance(each, click.Option) and not each.hidden]
-    about_scripts = "speed", "safety", "versions"
+    about_scripts = "speed", "testing", "versions"
     text = "".join(page.read_text() for name, page in PAGES.items() if name not in about_scripts)
     quoted = re.findall(r"`((?:poolkeeper )?(?:[\w-]+ (?:[A-Z]+ )?)?--[^`]*)`", text)
     typed = re.findall(r"^\$ poolkeeper .*", text, re.MULTILINE)
