@@ -23,6 +23,7 @@ from poolkeeper.pool.selection import folded
 from poolkeeper.requests import tokens
 from poolkeeper.rules.rule import VIA as RULE
 from poolkeeper.values import printable, read_text, span
+from poolkeeper.workers.back_off import BackOff
 
 HEADLINES = {
     "awaiting-approval": "needs approval",
@@ -47,7 +48,7 @@ log = structlog.get_logger()
 class Notifier:
     def __init__(self, pool: Pool, worker: str) -> None:
         self.pool, self.ledger, self.worker = pool, pool.ledger, worker
-        self.pauses: dict[str, tuple[float, float]] = {}
+        self.back_off = BackOff(TICK, LONGEST_PAUSE)
         self.looked = 0.0
 
     def tick(self) -> float:
@@ -65,8 +66,7 @@ class Notifier:
     def catch_up(self, url: str, shown: str) -> None:
         """Each URL has a place of its own in the events, so one that was down misses nothing."""
         places, name = key(self.pool.name, "notified"), hashlib.sha256(url.encode()).hexdigest()[:16]
-        pause, until = self.pauses.get(name, (TICK, 0))
-        if time.monotonic() < until:
+        if self.back_off.is_paused(name):
             return
         self.ledger.redis.hsetnx(places, name, int((time.time() - 30) * 1000))
         if not (news := self.ledger.events_after(self.ledger.redis.hget(places, name), 0)):
@@ -74,10 +74,10 @@ class Notifier:
         events = [event for _, event in news if self.matters(event)]
         if not events or send(url, f"poolkeeper: pool {self.pool.name}", digest(self.ledger, events)):
             self.ledger.redis.hset(places, name, news[-1][0])
-            self.pauses.pop(name, None)
+            self.back_off.succeeded(name)
         else:
             log.warning("a notification was not delivered, and will be sent again", to=shown)
-            self.pauses[name] = min(LONGEST_PAUSE, pause * 2), time.monotonic() + pause
+            self.back_off.failed(name)
 
     def matters(self, event: Event) -> bool:
         if event.pool != self.pool.name or event.kind not in HEADLINES or time.time() - event.time > STALE:

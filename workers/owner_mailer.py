@@ -19,6 +19,7 @@ from poolkeeper.requests import maintenance, owners
 from poolkeeper.requests.evictions import stopped_jobs
 from poolkeeper.requests.maintenance import Maintenance
 from poolkeeper.requests.outages import is_over_for_users
+from poolkeeper.workers.back_off import BackOff
 from poolkeeper.workers.owner_mail import MAILBOX, Mail, MailServer, mail_afterwards, mail_ahead
 
 TICK = 1.0
@@ -38,7 +39,7 @@ class OwnerMailer:
         self.runs: list[tuple[int, RunState, int]] = []  # As they were at the last look.
         self.next_look = 0.0
         self.next_try: dict[str, float] = {}
-        self.pauses: dict[str, tuple[float, float]] = {}
+        self.back_off = BackOff(SHORTEST_PAUSE, LONGEST_PAUSE)
 
     def tick(self) -> float:
         path = self.pool.config.notify.owners_url_file
@@ -106,10 +107,7 @@ class OwnerMailer:
                 self.ledger.redis.srem(self.to_mail, number)
                 self.next_try.pop(number, None)
             else:  # Its lanes are not read again until some owner's pause is over.
-                now = time.monotonic()
-                self.next_try[number] = min(
-                    (until for _, until in self.pauses.values() if until > now), default=0
-                )
+                self.next_try[number] = self.back_off.first_to_end()
 
     def tell_of_end(self, server: MailServer, run: Run) -> bool:
         """Returns whether that is done with."""
@@ -131,18 +129,17 @@ class OwnerMailer:
 
     def deliver(self, server: MailServer, run: int, owner: str, which: str, mail: Mail) -> bool:
         """Each is recorded as soon as the server has it, so that another worker goes on from there."""
-        pause, until = self.pauses.get(owner, (SHORTEST_PAUSE, 0))
         name = key("run", run, "owners")
-        if time.monotonic() < until or not self.ledger.leads(self.worker):
+        if self.back_off.is_paused(owner) or not self.ledger.leads(self.worker):
             return False
         if self.ledger.redis.hget(name, owner) in (which, "afterwards"):
             return True
         if not server.send(owner, mail):
             log.warning("a mail was not delivered, and will be sent again", owner=owner, run=run)
-            self.pauses[owner] = min(LONGEST_PAUSE, 2 * pause), time.monotonic() + pause
+            self.back_off.failed(owner)
             return False
         self.ledger.redis.hset(name, owner, which)
-        self.pauses.pop(owner, None)
+        self.back_off.succeeded(owner)
         return True
 
 

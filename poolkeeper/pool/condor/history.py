@@ -46,14 +46,18 @@ def changed_attempts(schedd: str, since: float, bookmark: int) -> tuple[list[Job
     on_a_host = "(RemoteHost ?: LastRemoteHost) =!= undefined"
     wanted = f"JobCurrentStartDate >= {earliest} && {TEST_JOB} =?= undefined && {on_a_host}"
     is_news = f"max({{EnteredCurrentStatus, JobCurrentStartDate}}) >= {bookmark}"
-    asked = time.time()
-    ahead = clock_ahead(queue.query("true", ["ClusterId"], limit=1), asked, time.time())
+    asked, ahead = time.time(), schedds_clock_ahead(queue)
     queued = queue.query(f"{wanted} && JobStatus != {COMPLETED} && {is_news}", PROJECTION, limit=MOST_JOBS)
     ended = queue.history(
         wanted, PROJECTION, MOST_JOBS, since=f"EnteredCurrentStatus < {max(earliest, bookmark)}"
     )
     found = (attempt(ad, time.time() + ahead, ahead) for ad in [*queued, *ended])
     return [each for each in found if each and each.started >= since], int(asked + ahead - LISTED_LATE_BY)
+
+
+def schedds_clock_ahead(queue: Any) -> float:
+    asked = time.time()
+    return clock_ahead(queue.query("true", ["ClusterId"], limit=1), asked, time.time())
 
 
 def attempt(ad: Any, now: float, ahead: float) -> JobStart | None:
@@ -91,8 +95,8 @@ def trouble_with(ad: Any) -> str:
 
 def stays(schedd: str, hosts: list[str], since: float) -> list[Stay]:
     """From the queue and the history, the last start of each job that has been on these hosts since then."""
-    queue, asked = htcondor2.Schedd(located(schedd)), time.time()
-    ahead = clock_ahead(queue.query("true", ["ClusterId"], limit=1), asked, time.time())
+    queue = htcondor2.Schedd(located(schedd))
+    ahead = schedds_clock_ahead(queue)
     earliest = int(since + ahead - LISTED_LATE_BY)
     states = f"{{{RUNNING}, {TRANSFERRING}, {SUSPENDED}}}"
     has_left = f"member(LastJobStatus, {states}) && EnteredCurrentStatus >= {earliest}"
