@@ -54,6 +54,10 @@ def options(command: click.Command) -> list[tuple[str, str]]:
     return [(names.replace("INTEGER RANGE", "N"), prose(text)) for names, text in filter(None, records)]
 
 
+def explained(options: list[tuple[str, str]]) -> str:
+    return "<br>".join(f"`{names}`: {text}" if text else f"`{names}`" for names, text in options)
+
+
 def workflows() -> str:
     catalogue.load_workflows(Config())
     rows, takers = [], defaultdict[tuple[str, str], list[str]](list)
@@ -62,15 +66,13 @@ def workflows() -> str:
             rows.append((usage(name, command), prose(workflow.description)))
             for option in options(command):
                 takers[option].append(name)
-    # Those that every workflow takes come first.
-    in_order = sorted(takers.items(), key=lambda each: (len(each[1]) < len(rows), each[0][0].lstrip("-")))
-    option_rows = (
-        (f"`{option}`", text, "All" if len(names) == len(rows) else quoted(names))
-        for (option, text), names in in_order
-    )
+    shared = defaultdict[str, list[tuple[str, str]]](list)
+    for option, names in sorted(takers.items(), key=lambda each: (-len(each[1]), each[1])):
+        shared["All" if len(names) == len(rows) else quoted(names)].append(option)
+    option_rows = ((names, explained(each)) for names, each in shared.items())
     return (
         f"\n## Workflows\n{table(['Workflow', 'What it does'], rows)}"
-        f"## Options of workflows\n{table(['Option', 'Meaning', 'Workflows'], option_rows)}"
+        f"## Options of workflows\n{table(['Workflows', 'Options'], option_rows)}"
     )
 
 
@@ -79,11 +81,8 @@ def command_rows(name: str, command: click.Command) -> Iterator[tuple[str, str, 
         for word, each in command.commands.items():
             yield from command_rows(f"{name} {word}", each)
     elif not command.hidden:
-        explained = (
-            f"`{names}`" + (f": {text}" if text and names != "--json" else "")
-            for names, text in options(command)
-        )
-        yield usage(name, command), prose(command.help or ""), "<br>".join(explained)
+        own = [(names, "" if names == "--json" else text) for names, text in options(command)]
+        yield usage(name, command), prose(command.help or ""), explained(own)
 
 
 def commands(_: str) -> str:

@@ -85,10 +85,11 @@ def test_kernel(open_page):
     run("reboot")
     site.await_waiting(1, "wn001", "due to end")
     run("status")
+    assert job.id in pool["wn001"].jobs
     run("amend")
     pool["wn001"].end_job(job)
     run("watch")
-    assert sorted(pool.hosts_that("rebooted")) == ["wn001", "wn002"] and not pool.hosts_that("evicted")
+    assert sorted(pool.hosts_that("rebooted")) == ["wn001", "wn002"] and site.ledger.run(1).evict_after_set
 
 
 def test_bad_disk(open_page):
