@@ -42,9 +42,9 @@ class Served:
         client = httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False)
         return self._clients.enter_context(client)
 
-    def sign_in(self, page: Page, token: str) -> Page:
+    def sign_in(self, page: Page, token: str, view: str = "") -> Page:
         page.set_default_timeout(PATIENCE * 1000)
-        page.goto(self.url)
+        page.goto(f"{self.url}/#{view}")
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
         page.get_by_role("button", name="Sign out").wait_for()

@@ -52,7 +52,24 @@ LEFT_OUT = {
     "init": "it asks a real collector: see benchmarks.reads",
     "service": "there is no private service beside a redis_url: see benchmarks.reads",
 }
-# Playwright's own selectors take longer over 10,000 tiles than the page does.
+# Each view's URL, and what it has once it can be used.
+VIEWS = {
+    "overview": ("", "main:has(#attention .items):has(#host-counts .bar) #open-runs .item"),
+    "hosts": ("#hosts", ".tiles > *"),
+    "hosts, grouped": ("#hosts?group=name", ".tiles > *"),
+    "a host": ("#hosts?host={host}", "#host"),
+    "a host, in full": ("#hosts?host={host}", "#host:not(:has(.asking))"),
+    "runs": ("#runs", "#runs .item"),
+    "runs, searched": ("#runs?search=nothing", "#runs > p.quiet:not(.asking)"),
+    "runs of a host": ("#runs?host={host}", "#runs .item"),
+    "a run": ("#run-{number}", "#lanes td"),
+    "a run, in full": ("#run-{number}", "#run:has(#course li) #waits td"),
+    "rules": ("#rules", "#rules .card"),
+    "outages": ("#outages", "#outages > :is(article, p.quiet:not(.asking))"),
+    "calendar": ("#calendar", "main:has(.month) #windows .item"),
+    "report": ("#report", "#report .totals"),
+}
+# Playwright's own selectors poll too seldom to time a view by.
 UNTIL_DRAWN = """async (selector) => {
   for (const deadline = Date.now() + 120_000; !document.querySelector(selector); ) {
     if (Date.now() > deadline) throw new Error(`${selector} never appeared`);
@@ -152,17 +169,19 @@ def page(at: Installation, browser: Browser) -> Iterator[Probe]:
 
         def find() -> Work:
             tab.fill("#find", "?")
-            return lambda: tab.keyboard.press("Backspace") or drawn("#grid > :last-child")
+            return lambda: tab.keyboard.press("Backspace") or drawn(".tiles > *")
 
         def preview() -> Work:
-            tab.keyboard.press("Escape")
-            tab.click("#new-request")
+            tab.click("header .primary")
             tab.select_option("#workflow", "reboot")
-            tab.fill("[aria-describedby=help-hosts]", "all")
+            tab.fill("#field-hosts", "all")
             return lambda: tab.keyboard.press("Enter") or drawn("#preview .plan")
 
-        yield Probe("page", "runs", partial(visit, "", "#runs .item"))
-        yield Probe("page", "a run", partial(visit, f"#run-{at.number}", "#run tr"))
-        yield Probe("page", "hosts", partial(visit, "", "#grid > :last-child"))
-        yield Probe("page", "clear the search", find)
-        yield Probe("page", "a preview", preview)
+        def on_hosts(prepare: Callable[[], Work]) -> Work:
+            visit("#hosts", ".tiles > *")()
+            return prepare()
+
+        for name, (place, selector) in VIEWS.items():
+            yield Probe("page", name, partial(visit, place.format_map(at), selector))
+        yield Probe("page", "clear the search", partial(on_hosts, find))
+        yield Probe("page", "a preview", partial(on_hosts, preview))

@@ -16,7 +16,17 @@ from poolkeeper.engine.workflow import REQUIRED, WORKFLOWS
 from poolkeeper.errors import Refused
 from poolkeeper.sections import Config
 
-QUESTIONS = ["planning", "status", "inspection", "doctor", "jobs", "rule_preview", "owners", "report"]
+QUESTIONS = [
+    "planning",
+    "status",
+    "inspection",
+    "doctor",
+    "jobs",
+    "rule_preview",
+    "owners",
+    "report",
+    "forecast",
+]
 ENTRY_POINTS = "poolkeeper.workflows"
 
 

@@ -10,12 +10,13 @@ from poolkeeper.engine.model.desired_state import DesiredState, Hold
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.queues import JOB_ID, JobFilter, queues, require_unambiguous
 from poolkeeper.errors import NotFound, Refused
+from poolkeeper.pool.condor.job import Job
 from poolkeeper.pool.condor.queued import Analysis, Prospect, QueuedJob
-from poolkeeper.pool.selection import folded
+from poolkeeper.pool.selection import folded, select
 from poolkeeper.requests.outage_waits import must_wait, vacates_jobs, why_it_waits
 from poolkeeper.requests.outages import AnnouncedOutage, announced_outages
 from poolkeeper.requests.questions import question
-from poolkeeper.requests.status import NO_NEGOTIATOR
+from poolkeeper.requests.status import NO_NEGOTIATOR, iso
 from poolkeeper.values import Time, clock, span
 
 
@@ -45,6 +46,23 @@ class JobList(Struct):
         return [("JOB", "OWNER", "STATE", "SINCE", "HOST", "COMMAND"), *rows]
 
 
+class RunningJob(Struct):
+    """`ends` is when its declared limit runs out."""
+
+    id: str
+    owner: str
+    host: str
+    cpus: int
+    started: str | None
+    ends: str | None
+
+
+class RunningJobs(Struct):
+    """Those of an access point that does not answer are missing."""
+
+    jobs: list[RunningJob]
+
+
 class Explanation(Struct):
     job: JobView
     reasons: list[str]
@@ -67,6 +85,26 @@ def jobs(pool: Pool, named: list[str], only: JobFilter = JobFilter()) -> JobList
     return JobList(
         [view(job) for queue in found for job in queue.jobs], [each.warning for each in found if each.problem]
     )
+
+
+def running_view(job: Job) -> RunningJob:
+    return RunningJob(
+        job.short_id,
+        job.owner,
+        job.machine,
+        job.cpus,
+        iso(job.started - job.clock_ahead),
+        iso(job.ends),
+    )
+
+
+@question
+def jobs_on_host(pool: Pool, host: str) -> RunningJobs:
+    """It asks for no inventory, so that it is quick in a pool of any size."""
+    machine, *others = select([host], pool.ledger.machines(), ())
+    if others:
+        raise Refused("This takes one host.")
+    return RunningJobs(list(map(running_view, pool.jobs([machine.name]))))
 
 
 @question

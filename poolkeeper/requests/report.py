@@ -15,7 +15,8 @@ from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Refused
 from poolkeeper.pool.selection import folded
 from poolkeeper.requests import metering
-from poolkeeper.requests.compliance import compliance, short
+from poolkeeper.requests.attention import concerns
+from poolkeeper.requests.compliance import short
 from poolkeeper.requests.evictions import stopped_jobs
 from poolkeeper.requests.questions import question
 from poolkeeper.requests.status import iso
@@ -137,7 +138,7 @@ def report(pool: Pool, start: float, end: float | None) -> Report:
         idle_core_hours_by_holder={holder: hours(seconds) for holder, seconds in idle.items()},
         runs=runs,
         holds=held_hosts(ledger, desired),
-        needs_a_person=list(needs_a_person(pool, desired)),
+        needs_a_person=list(map(str, concerns(pool.config, ledger))),
         warnings=list(gaps(pool, start, reading.began, desired)),
     )
 
@@ -186,37 +187,6 @@ def held_hosts(ledger: Ledger, desired: dict[str, DesiredState]) -> list[HeldHos
             HeldHost(host, hold.owner, hold.reason, str(Time(since)), iso(hold.until), hours(now - since))
         )
     return sorted(found, key=lambda held: (-held.hours, held.host))
-
-
-def needs_a_person(pool: Pool, desired: dict[str, DesiredState]) -> Iterator[str]:
-    ledger, left = pool.ledger, defaultdict(list)
-    for run in ledger.unfinished_runs():
-        if run.state == "awaiting-approval":
-            yield f"Run {run.id} ({run.title}) awaits approval: poolkeeper approve {run.id}"
-        elif run.state == "paused":
-            yield f"Run {run.id} ({run.title}) is paused: poolkeeper resume {run.id}"
-        elif run.state == "failed" and run.settled:
-            yield f"Run {run.id} ({run.title}) has failed. {run.status}"
-        elif run.state == "running":
-            lanes = ledger.lanes(run.id, run.phase).values()
-            if failed := sorted(lane.host for lane in lanes if lane.state in ("failed", "absent")):
-                yield f"Run {run.id} ({run.title}) goes on without {folded(failed)}: poolkeeper show {run.id}"
-    for host, each in sorted(desired.items()):
-        for hold in each.holds:
-            left[str(hold.run)].append(host)
-    for number, run in ledger.records(Run, key("runs"), left).items():
-        if run.ended:
-            yield f"Run {number} ({run.title}) left {folded(left[number])} offline: poolkeeper show {number}"
-    if shutdown := ledger.shutdown():
-        yield f"The pool has been off since run {shutdown.run}: poolkeeper start"
-    rules = compliance(pool.config, ledger)
-    if rules.freeze:
-        yield f"The pool is {rules.freeze}."
-    for rule in rules.rules:
-        if stuck := [host.name for host in rule.hosts if host.state == "needs-a-person"]:
-            yield f"Rule {rule.name} could not mend {folded(stuck)}: poolkeeper rules {rule.name}"
-        if rule.problem or rule.tripped:
-            yield f"Rule {rule.name}: {rule.problem or 'it closes no more hosts, since max_held is reached.'}"
 
 
 def gaps(pool: Pool, start: float, began: float, desired: dict[str, DesiredState]) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """The state of hosts, from the hosts themselves where there are few enough to ask."""
 
+import time
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from typing import Literal
@@ -22,9 +23,10 @@ from poolkeeper.requests.questions import question
 from poolkeeper.steps.enforcing import has_refusal
 from poolkeeper.steps.eviction import last_end
 from poolkeeper.steps.submissions import backlog_of
-from poolkeeper.values import Time, printable
+from poolkeeper.values import Time, printable, span
 
 MOST_ASKED_DIRECTLY = 128
+OVERDUE = 360  # By default a startd reports every 300 s, and the collector drops it only after 900 s.
 NOT_IN_FORCE = "its hold is not in force"
 NO_NEGOTIATOR = "The collector lists no negotiator, so no job is matched."
 State = Literal["online", "draining", "offline", "off", "unreachable", "unknown"]
@@ -42,6 +44,7 @@ class HostStatus(Struct):
 
     `run` is the run that has it out of service or is working on it, and `maintenance` how far that has come.
     Under `drain-queue`, `queue` says what is left there, and `ends` is the forecast for that.
+    `as_of` is when the collector last heard from it, if the host itself was not asked.
     """
 
     name: str
@@ -56,11 +59,21 @@ class HostStatus(Struct):
     run: int | None = None
     maintenance: Place | None = None
     queue: str = ""
+    groups: list[str] = []
+    as_of: str | None = None
 
 
 class Status(Struct):
     hosts: list[HostStatus]
     warnings: list[str]
+    as_of: str
+
+
+class Collectors(Struct):
+    """`silent` are those that gave no answer within `timeouts.call`."""
+
+    collectors: list[str]
+    silent: list[str]
 
 
 class Seen(Struct):
@@ -84,7 +97,8 @@ def iso(moment: float | None) -> str | None:
 @question
 def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Status:
     # On a large pool the collector is slow to tell, so all that can be is done meanwhile.
-    with ThreadPoolExecutor(1) as aside:
+    now = time.time()
+    with ThreadPoolExecutor(2) as aside:
         poll = cache(lambda: aside.submit(pool.condor.loads, pool.ledger.site))
         if not hosts:
             poll()
@@ -93,19 +107,31 @@ def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Statu
         if not hosts and not constraint:
             machines += [machine for machine in inventory.machines.values() if machine.glidein]
         polled = poll() if len(machines) > MOST_ASKED_DIRECTLY else None
+        times = aside.submit(last_heard, pool) if polled and inventory.collector_answered else None
         warnings = [*inventory.warnings, *([] if hosts else negotiator_warnings(pool, inventory))]
         batch = Batch(pool, [Lane(machine.name) for machine in machines], machines=machines)
-    loads = polled.result() if polled and not polled.exception() else {}
+    loads, heard = answer_of(polled), answer_of(times)
+    seen: dict[str, Seen | None]
     seen = {name: Seen(True, load) for name, load in loads.items() if name not in inventory.missing}
     # Those that the collector cannot vouch for come first.
     doubtful = sorted(
         (host for host in batch.hosts if host.name not in seen), key=lambda h: not h.machine.vital
     )
-    asked, unasked = doubtful[:MOST_ASKED_DIRECTLY], {host.name for host in doubtful[MOST_ASKED_DIRECTLY:]}
+    overdue = [
+        host for host in batch.hosts if host.name in seen and heard.get(host.name, now) < now - OVERDUE
+    ]
+    overdue.sort(key=lambda host: heard[host.name])
+    asked = [*doubtful, *overdue][:MOST_ASKED_DIRECTLY]
+    unasked = {host.name for host in doubtful[MOST_ASKED_DIRECTLY:]}
     # A silent collector says nothing about a host, for good or ill.
     unknown = unasked if polled and (polled.exception() or not inventory.collector_answered) else set()
     seen |= {name: Seen(False) for name in unasked - unknown - inventory.missing}
-    seen |= {host.name: found for host, found in zip(asked, pool.each(look, asked), strict=True) if found}
+    for host, found in zip(asked, pool.each(look, asked), strict=True):
+        seen[host.name] = found
+        heard.pop(host.name, None)
+    # If the overdue hosts that were asked do answer, the site's startds merely report less often.
+    tried = [seen[host.name] for host in overdue if host.name not in heard]
+    unheard = {host.name for host in overdue if host.name in heard} if tried and not any(tried) else set()
 
     jobs = defaultdict(list)
     if held := [host.name for host in batch.hosts if host.desired.holds]:
@@ -114,15 +140,45 @@ def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Statu
                 jobs[name].append(job)
     rows = host_table(pool.ledger).rows
     described = [describe(h, seen.get(h.name), jobs[h.name], rows.get(h.name)) for h in batch.hosts]
-    retiring = [host for host in batch.hosts if host.desired.submissions_refused() and host.name in seen]
+    retiring = [host for host in batch.hosts if host.desired.submissions_refused() and seen.get(host.name)]
     queues = dict(zip((host.name for host in retiring), pool.each(look_at_queue, retiring), strict=True))
+    as_of = {moment: iso(moment) for moment in {*heard.values(), None}}
     for host, each in zip(batch.hosts, described, strict=True):
+        each.as_of = as_of[heard.get(host.name)]
         if host.name in unknown:
             each.state, each.problem = "unknown", "the collector does not answer"
+        elif host.name in unheard:
+            each.state, each.problem = "unknown", f"not heard from for {span(now - heard[host.name])}"
         elif queue := queues.get(host.name):
             add_queue(each, host, queue)
     frozen = [f"The pool is {freeze}."] if (freeze := pool.ledger.freeze()) else []
-    return Status(described, [*warnings, *frozen])
+    return Status(described, [*warnings, *frozen], str(Time(now)))
+
+
+def answer_of[T](asked: Future[dict[str, T]] | None) -> dict[str, T]:
+    return asked.result() if asked and not asked.exception() else {}
+
+
+def last_heard(pool: Pool) -> dict[str, float]:
+    told = pool.condor.advertised("LastHeardFrom")
+    return {name: float(text) for name, text in told.items() if text.isdigit()}
+
+
+@question
+def collectors(pool: Pool) -> Collectors:
+    """A frozen collector takes a connection and says nothing, so other reads learn of it only much later."""
+
+    def is_silent(collector: str) -> bool:
+        try:
+            pool.condor.call("ads", [collector], "COLLECTOR", None)
+        except Fault:
+            return True
+        return False
+
+    names = pool.condor.collectors
+    return Collectors(
+        names, [name for name, silent in zip(names, pool.each(is_silent, names), strict=True) if silent]
+    )
 
 
 def negotiator_warnings(pool: Pool, inventory: Inventory) -> list[str]:
@@ -184,10 +240,6 @@ def describe(host: Host, seen: Seen | None, jobs: list[Job], row: Row | None) ->
     takes_jobs = not (closes and in_force) and not drained_for
     problems = [NOT_IN_FORCE] if host.desired.gate_holds and not in_force else []
     problems += [f"drained by hand: {printable(drained_for)}"] if drained_for else []
-    drained_for = load.drained_for if load else ""
-    takes_jobs = not (closes and in_force) and not drained_for
-    problems = [NOT_IN_FORCE] if host.desired.gate_holds and not in_force else []
-    problems += [f"drained by hand: {printable(drained_for)}"] if drained_for else []
     state: State
     if seen is None or not seen.on:
         state = "off" if seen else "unreachable"
@@ -205,6 +257,7 @@ def describe(host: Host, seen: Seen | None, jobs: list[Job], row: Row | None) ->
         run=row.run if row else None,
         maintenance=row.place if row else None,
         problem="; ".join(problems),
+        groups=host.machine.groups,
     )
 
 

@@ -10,17 +10,18 @@ from msgspec.json import decode
 from msgspec.structs import replace
 
 from poolkeeper.engine.model.lane import POOL, Lane
-from poolkeeper.engine.model.plan import Plan
+from poolkeeper.engine.model.plan import JobInTheWay, Plan
 from poolkeeper.engine.model.records import Event
 from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.store.keys import key
 from poolkeeper.engine.store.ledger import CLOCKS_DIFFER_BY, Ledger
-from poolkeeper.errors import Trouble
+from poolkeeper.errors import Refused, Trouble
 from poolkeeper.pool.selection import folded
-from poolkeeper.requests import views
+from poolkeeper.requests import amending, views
 from poolkeeper.requests.handlers import RequestHandlers
-from poolkeeper.requests.planning import write_plan
+from poolkeeper.requests.planning import workflow_named, write_plan
 from poolkeeper.requests.status import iso
+from poolkeeper.workflows.undo import reversible_step
 
 MOST_SHOWN_SINGLY = 30
 MOST_ROWS = 200
@@ -43,12 +44,19 @@ class AlikeHosts(Struct):
 
 
 class Timeline(Struct):
-    """`stages` include those that undo the run. `left_out` counts the hosts for which there was no row."""
+    """`stages` include those that undo the run. `left_out` counts the hosts for which there was no row.
+
+    `amendable` names the arguments that `amend` would take. `jobs` are given while it awaits approval.
+    """
 
     run: views.RunView
     arguments: dict[str, Any]
+    hosts: str
+    amendable: list[str]
+    can_be_undone: bool
     stages: list[views.StageView]
     notes: list[str]
+    jobs: list[JobInTheWay]
     rows: list[AlikeHosts]
     tally: dict[str, int]
     left_out: int
@@ -87,11 +95,16 @@ def of(site: RequestHandlers, run: Run) -> Timeline:
         for (state, own, stage, step, why, _), group in groups[:MOST_ROWS]
     ]
     remarked = {name: lane for name, lane in lanes.items() if lane.remarks}
+    notes, jobs = costs(site, run, plan)
     return Timeline(
         views.run_summary(run),
         run.request.arguments,
+        views.in_brief(plan.hosts),
+        [name for name in amending.OPTIONS if is_amendable(run, name)],
+        can_be_undone(run, plan),
         list(map(views.stage_view, stages)),
-        forecast(site, run, plan) + views.remark_lines(views.lane_views(run, plan, remarked))[:MOST_ROWS],
+        notes + views.remark_lines(views.lane_views(run, plan, remarked))[:MOST_ROWS],
+        jobs,
         rows,
         Counter(views.lane_state(run, lane) for lane in lanes.values() if lane.host != POOL),
         len(lanes) - sum(row.count for row in rows),
@@ -99,15 +112,32 @@ def of(site: RequestHandlers, run: Run) -> Timeline:
     )
 
 
-def forecast(site: RequestHandlers, run: Run, plan: Plan) -> list[str]:
+def is_amendable(run: Run, option: str) -> bool:
+    try:
+        amending.require_amendable(run, workflow_named(run.request.workflow), {option: ""})
+    except Refused:
+        return False
+    return True
+
+
+def can_be_undone(run: Run, plan: Plan) -> bool:
+    """Whether it is of a kind that `undo` takes. The preview says what is left to undo."""
+    try:
+        return bool(run.started and run.settled and not plan.undoes and reversible_step(plan))
+    except Trouble:
+        return False  # One of its steps was the site's own, and is gone.
+
+
+def costs(site: RequestHandlers, run: Run, plan: Plan) -> tuple[list[str], list[JobInTheWay]]:
     """Whoever approves a request must judge it by the jobs that run now."""
     stored = [f"When it was planned: {note}" for note in plan.notes]
     if run.state != "awaiting-approval":
-        return stored
+        return stored, []
     try:
-        return site.handler(run.pool).ask(write_plan, run.request, plan.confirmed_hosts).notes
+        fresh = site.handler(run.pool).ask(write_plan, run.request, plan.confirmed_hosts)
     except Trouble as trouble:
-        return [f"It cannot be planned now: {trouble}", *stored]
+        return [f"It cannot be planned now: {trouble}", *stored], []
+    return fresh.notes, fresh.jobs
 
 
 def latest_events(ledger: Ledger, run: Run) -> list[views.EventView]:

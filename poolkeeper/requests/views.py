@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from poolkeeper.engine.model.lane import POOL, Lane
-from poolkeeper.engine.model.plan import Plan, Stage
+from poolkeeper.engine.model.plan import JobInTheWay, Plan, Stage
 from poolkeeper.engine.model.records import Event
 from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.step import load
@@ -43,6 +43,7 @@ class RunView(Struct):
     ended: str | None
     expires: str | None
     plan_version: int
+    window: str | None
     hosts: list[LaneView] = []
 
     def has_all(self, words: list[str]) -> bool:
@@ -58,12 +59,16 @@ class StageView(Struct):
 
 
 class PlanView(Struct, kw_only=True):
-    """`problems` are those that a dry run has found. They are among the notes too."""
+    """`problems` are those that a dry run has found. They are among the notes too.
+
+    The notes name a few of the jobs in the way, and `jobs` has them all.
+    """
 
     hosts: list[str]
     stages: list[StageView]
     notes: list[str]
     problems: list[str] = []
+    jobs: list[JobInTheWay] = []
 
 
 class EventView(Struct):
@@ -100,6 +105,7 @@ def run_summary(run: Run) -> RunView:
         ended=iso(run.ended),
         expires=iso(run.expires) if run.state == "awaiting-approval" else None,
         plan_version=run.plan_version,
+        window=run.request.window,
     )
 
 
@@ -170,7 +176,7 @@ def remark_lines(lanes: Iterable[LaneView]) -> list[str]:
 
 def plan_view(plan: Plan) -> PlanView:
     stages = [stage_view(stage) for stage in plan.stages if stage.phase != "undo"]
-    return PlanView(hosts=sorted(plan.hosts), stages=stages, notes=plan.notes)
+    return PlanView(hosts=sorted(plan.hosts), stages=stages, notes=plan.notes, jobs=plan.jobs)
 
 
 def stage_view(stage: Stage) -> StageView:
@@ -198,6 +204,14 @@ def event_view(event: Event) -> EventView:
     return EventView(
         iso(event.time), event.kind, event.text, event.pool, event.run, event.hosts, event.step, event.by
     )
+
+
+def runs_on(ledger: Ledger, typed: str) -> set[int]:
+    """The runs that have worked on any of these hosts, or are yet to."""
+    names = {machine.name for machine in select([typed], ledger.machines(), ())}
+    events = ledger.events(mentioning=f'"{min(names)}"' if len(names) == 1 else "")
+    past = {event.run for event in events if event.run and not names.isdisjoint(event.hosts)}
+    return past | {number for number in ledger.open_runs() if names & ledger.plan(number).hosts}
 
 
 def history(ledger: Ledger, typed: str) -> Iterator[EventView]:

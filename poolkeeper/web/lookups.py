@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from msgspec import Struct
 
 from poolkeeper.engine.workflow import WORKFLOWS
-from poolkeeper.requests import views
+from poolkeeper.requests import attention, views
 from poolkeeper.sections import Role
 from poolkeeper.web.answers import answer
 from poolkeeper.web.openapi import arguments_schema, documented
@@ -44,6 +44,10 @@ class Workers(Struct):
     workers: list[WorkerView]
 
 
+class Attention(Struct):
+    concerns: list[attention.Concern]
+
+
 class Events(Struct):
     events: list[views.EventView]
 
@@ -58,6 +62,13 @@ def me(site: TheSite, caller: TheCaller) -> Response:
 def workers(handler: TheHandler) -> Response:
     """List a pool's live workers. One with a `problem` takes no work."""
     return answer(Workers([WorkerView(each.machine, each.problem) for each in handler.ledger.workers()]))
+
+
+@router.get("/attention", **documented(Attention))
+def list_concerns(site: TheSite, handler: TheHandler) -> Response:
+    """List what needs a person. A failed run is listed until it is retried, cancelled or undone."""
+    ledger = handler.ledger
+    return answer(Attention([*attention.concerns(site.config, ledger), *attention.past_failures(ledger)]))
 
 
 @router.get("/workflows", **documented(Workflows))

@@ -25,11 +25,11 @@ PROBLEMS = {
     503: "Redis or the pool does not answer.",
 }
 
-_shapes: list[Any] = [Problem]
+SHAPES: list[Any] = [Problem]
 
 
 def as_json(shape: Any) -> Schema:
-    _shapes.append(shape)
+    SHAPES.append(shape)
     (schema,), _ = msgspec.json.schema_components([shape], ref_template=REFERENCE)
     return {"application/json": {"schema": schema}}
 
@@ -71,7 +71,7 @@ def arguments_schema(workflow: Workflow) -> Schema:
 
 def describe(app: FastAPI) -> None:
     """FastAPI keeps the description that it first makes, so this completes that one."""
-    _, schemas = msgspec.json.schema_components(_shapes, ref_template=REFERENCE)
+    _, schemas = msgspec.json.schema_components(SHAPES, ref_template=REFERENCE)
     schemas["Submission"]["oneOf"] = [
         {"title": name, "properties": {"workflow": {"const": name}, "arguments": arguments_schema(workflow)}}
         for name, workflow in WORKFLOWS.items()

@@ -12,18 +12,33 @@ from poolkeeper.web.openapi import documented
 from poolkeeper.web.site import TheCaller, TheHandler, TheSite, signed_in
 
 Words = Annotated[list[str], Query(default_factory=list)]
+MaxAge = Annotated[int, Query(ge=0, le=3600, description="An answer this many seconds old will do.")]
 
 router = APIRouter(dependencies=[Depends(signed_in)])
 
 
 @router.get("/hosts", **documented(status.Status))
-def list_hosts(site: TheSite, handler: TheHandler, hosts: Words, constraint: str | None = None) -> Response:
+def list_hosts(
+    site: TheSite, handler: TheHandler, hosts: Words, constraint: str | None = None, max_age: MaxAge = 0
+) -> Response:
     """Show each host's state, jobs and holds."""
 
     def ask() -> status.Status:
         return handler.ask(status.status, hosts, constraint)
 
-    return answer(ask() if hosts or constraint else site.statuses[handler.ledger.pool].get(ask))
+    return answer(ask() if hosts or constraint else site.statuses[handler.ledger.pool].get(ask, max_age))
+
+
+@router.get("/collectors", **documented(status.Collectors))
+def check_collectors(site: TheSite, handler: TheHandler, max_age: MaxAge = 0) -> Response:
+    """Say which of the pool's collectors do not answer."""
+    return answer(site.collectors[handler.ledger.pool].get(lambda: handler.ask(status.collectors), max_age))
+
+
+@router.get("/hosts/{host}/jobs", **documented(jobs.RunningJobs))
+def list_running_jobs(handler: TheHandler, host: str) -> Response:
+    """List the jobs that run on a host."""
+    return answer(handler.ask(jobs.jobs_on_host, host))
 
 
 @router.get("/hosts/{host}", **documented(inspection.Inspection))

@@ -12,7 +12,7 @@ from poolkeeper.engine.store.keys import key
 from poolkeeper.engine.store.transaction import encode
 from poolkeeper.errors import Refused
 from poolkeeper.pool.selection import folded
-from poolkeeper.requests import timeline, views
+from poolkeeper.requests import views
 from poolkeeper.requests.handler import VERBS, RequestHandler, make_request
 from poolkeeper.web.answers import answer, read
 from poolkeeper.web.openapi import documented
@@ -118,6 +118,8 @@ def list_runs(
     pool: str | None = None,
     unfinished: Annotated[bool, Query(description="Only those that have not ended.")] = False,
     search: Annotated[str, Query(max_length=200, description="Words that a run must all have.")] = "",
+    workflow: str = "",
+    host: Annotated[str, Query(description="Only those that work on this host, or have done so.")] = "",
     limit: Annotated[int, Query(ge=1, le=MOST_LISTED)] = 50,
 ) -> Response:
     """List runs, newest first."""
@@ -127,6 +129,11 @@ def list_runs(
         found = iter(sorted(every, key=lambda run: -run.id))
     else:
         found = (run for run in site.ledger.runs() if run.pool in pools)
+    if workflow:
+        found = (run for run in found if run.request.workflow == workflow)
+    if host:
+        numbers = views.runs_on(site.handler(pool).ledger, host)
+        found = (run for run in found if run.id in numbers)
     words = search.casefold().split()
     matching = (view for view in map(views.run_summary, found) if view.has_all(words))
     return answer(Runs(list(islice(matching, limit))))
@@ -136,12 +143,6 @@ def list_runs(
 def show_run(site: TheSite, number: int) -> Response:
     """Show where each host of a run stands."""
     return answer(views.run_detail(site.ledger, site.ledger.run(number)))
-
-
-@router.get("/runs/{number}/timeline", **documented(timeline.Timeline))
-def show_timeline(site: TheSite, number: int) -> Response:
-    """Show a run's plan, how far its hosts have come, and its latest events."""
-    return answer(timeline.of(site, site.ledger.run(number)))
 
 
 @router.post("/runs/{number}/amend", **documented(views.RunView, takes=Amendment))

@@ -25,7 +25,18 @@ from poolkeeper.errors import Forbidden, NotFound, Refused, Trouble
 from poolkeeper.requests import catalogue
 from poolkeeper.requests.handler import RequestHandler
 from poolkeeper.sections import Server
-from poolkeeper.web import calendar, events, lookups, monitoring, openapi, questions, reports, rules, runs
+from poolkeeper.web import (
+    calendar,
+    events,
+    lookups,
+    monitoring,
+    openapi,
+    progress,
+    questions,
+    reports,
+    rules,
+    runs,
+)
 from poolkeeper.web.answers import Problem, answer
 from poolkeeper.web.limits import LARGEST_BODY, MOST_CONNECTIONS
 from poolkeeper.web.site import Site, throttle_by_address
@@ -64,6 +75,7 @@ def make_app(site: Site) -> FastAPI:
         app.add_exception_handler(kind, explain)
     for router in (
         runs.router,
+        progress.router,
         questions.router,
         lookups.router,
         rules.router,

@@ -16,7 +16,7 @@ from poolkeeper.requests import tokens
 from poolkeeper.requests.handler import RequestHandler
 from poolkeeper.requests.handlers import RequestHandlers
 from poolkeeper.requests.rights import Caller
-from poolkeeper.requests.status import Status
+from poolkeeper.requests.status import Collectors, Status
 from poolkeeper.web.limits import Throttle
 from poolkeeper.web.sharing import SharedRead
 
@@ -32,6 +32,7 @@ class Site(RequestHandlers):
         self.stopping = stopping
         self.people, self.strangers = Throttle(), Throttle()
         self.statuses = defaultdict[str, SharedRead[Status]](SharedRead)
+        self.collectors = defaultdict[str, SharedRead[Collectors]](SharedRead)
 
     def bearer_of(self, secret: str, calendar_only: bool = False) -> Caller | None:
         """Looked up each time, so that a revoked token or a changed role counts at once."""

@@ -1,5 +1,6 @@
 """The API and the page each take a workflow to its end on a real pool."""
 
+import re
 import subprocess
 import sys
 from urllib.parse import quote
@@ -47,15 +48,27 @@ def test_the_api_holds_a_host_and_the_page_reboots_it(new_lab, keeper):
         assert not is_closed(lab, "wn001")
 
         asking, approving = (server.sign_in(browser.new_page(), token) for token in (olu, ada))
+        expect(asking.locator("#parts")).to_contain_text(re.compile("Collector.?up"), timeout=60_000)
+        asking.get_by_role("link", name="Hosts", exact=True).click()
         asking.get_by_role("option", name="wn001").click()
-        expect(asking.locator("#host-details")).to_contain_text(f"#{listed['id']}", timeout=60_000)
+        expect(asking.locator("#host")).to_contain_text(f"#{listed['id']}", timeout=60_000)
         request_from_page(asking, "reboot", "Ask for approval", Hosts="wn001")
         approving.get_by_role("link", name="Review").click()
         approving.get_by_role("button", name="Approve").click()
-        expect(asking.get_by_role("row", name="wn001")).to_contain_text("for 1 job", timeout=120_000)
+        expect(asking.locator("#lanes")).to_contain_text("for 1 job", timeout=120_000)
+        expect(asking.locator("#waits")).to_contain_text(f"#{listed['id']}", timeout=60_000)
         assert lab.boot_id("wn001") == boot
         job.finish()
-        expect(asking.locator("#run .heading")).to_contain_text("succeeded", timeout=240_000)
+        expect(asking.locator("#summary .heading")).to_contain_text("succeeded", timeout=240_000)
+        phases = re.compile("^draining.*, down.*, proving.*, back[^,]*$")
+        expect(asking.locator("#course").get_by_role("img")).to_have_accessible_name(phases, timeout=60_000)
+
+        lab.freeze("cm")
+        try:
+            expect(asking.locator("#health")).to_contain_text("The collector at", timeout=60_000)
+        finally:
+            lab.thaw("cm")
+        expect(asking.locator("#live")).to_have_text("live", timeout=120_000)
 
     assert lab.boot_id("wn001") != boot
     assert (job.starts, job.evictions) == (1, 0)

@@ -1,12 +1,20 @@
 // The page is a client of the API, with no rights of its own.
 
-const QUIET_REFRESH = 10_000;
-const SHORTEST_PAUSE = 300;
+import { session } from "./session.js";
+
 export const RECONNECT = 2000;
 export const NO_ANSWER = "The server does not answer.";
 
+/** @typedef {{body?: object, headers?: object, secret?: string, signal?: AbortSignal}} Options */
+/** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
+
 export const token = () => sessionStorage.token ?? localStorage.token;
+
+/** @param {number} milliseconds */
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
 export function signOut() {
   delete sessionStorage.token;
@@ -14,11 +22,24 @@ export function signOut() {
   location.reload();
 }
 
-async function send(path, { body, headers, secret, signal } = {}) {
+/** What is empty is left out. @param {string} path @param {Query} query */
+export function withQuery(path, query) {
+  const given = new URLSearchParams(
+    Object.entries(query).flatMap(([name, value]) => (value ? [[name, `${value}`]] : [])),
+  );
+  return given.size ? `${path}?${given}` : path;
+}
+
+/** @param {string} path @param {Query} query */
+export const inPool = (path, query = {}) => withQuery(path, { pool: session.pool, ...query });
+
+/** @param {string} path @param {Options} options */
+export async function send(path, { body, headers, secret, signal } = {}) {
   const response = await fetch(`api/v1/${path}`, {
     method: body ? "POST" : "GET",
     headers: { Authorization: `Bearer ${secret ?? token()}`, "Content-Type": "application/json", ...headers },
     body: body && JSON.stringify(body),
+    cache: "no-store",
     signal,
   }).catch(() => {
     throw new Error(NO_ANSWER);
@@ -29,36 +50,5 @@ async function send(path, { body, headers, secret, signal } = {}) {
   throw new Error(problem.error ?? `The server answered ${response.status} ${response.statusText}.`);
 }
 
+/** @param {string} path @param {Options} [options] */
 export const call = async (path, options) => (await send(path, options)).json();
-
-const wakers = new Set();
-export const refresh = () => wakers.forEach((wake) => wake());
-
-/** Run `update` now, after each event, and now and then. A slow one rests longer, to spare the pool. */
-export async function keepFresh(update) {
-  let wake;
-  wakers.add(() => wake());
-  for (;;) {
-    const news = new Promise((resolve) => (wake = resolve));
-    const began = performance.now();
-    if (!document.hidden) await update();
-    await pause(Math.min(QUIET_REFRESH, Math.max(SHORTEST_PAUSE, 3 * (performance.now() - began))));
-    await Promise.race([news, pause(QUIET_REFRESH)]);
-  }
-}
-
-/** EventSource cannot send a token, and all that matters here is that something happened. */
-export async function listen() {
-  document.addEventListener("visibilitychange", refresh);
-  for (;;) {
-    try {
-      const reader = (await send("events")).body.getReader();
-      while (!(await reader.read()).done && !document.hidden) refresh();
-      await reader.cancel(); // A browser has only six connections for all of a site's tabs.
-    } catch {
-      // The check of health says what is down.
-    }
-    do await pause(RECONNECT);
-    while (document.hidden);
-  }
-}

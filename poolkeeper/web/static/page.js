@@ -1,99 +1,62 @@
-// Signs in, and keeps each part of the page up to date.
+// Signs in, and then hands over to the frame.
 
-import { RECONNECT, call, keepFresh, listen, pause, refresh, signOut, token } from "./api.js";
-import { $, badge, draw, make, reporting, when } from "./dom.js";
-import { dated, watchHealth } from "./health.js";
-import { updateHostDetails } from "./host-details.js";
-import { setUpHosts, updateHosts } from "./hosts.js";
-import { openRequest, setUpRequests } from "./request.js";
-import { chosenRun, updateRun } from "./run.js";
-import { setUpRuns, updateRuns } from "./runs.js";
+import { listen } from "./answers.js";
+import { call, messageOf, pause, RECONNECT, token } from "./api.js";
+import { brand, Frame } from "./frame.js";
+import { html } from "./html.js";
+import { problem, useAttempt } from "./parts.js";
+import { session } from "./session.js";
+import { render } from "./vendor/preact.js";
 
-const WINDOWS_REFRESH = 60_000;
+const PATIENCE = 10_000;
 
-function askForToken() {
-  const form = $("#sign-in");
-  form.hidden = false;
-  form.token.focus();
-  form.onsubmit = (event) => {
+/** @param {import("./parts.js").Children} content */
+const show = (content) => render(content, /** @type {HTMLElement} */ (document.querySelector("#page")));
+
+function SignIn() {
+  const { attempt, refusal } = useAttempt();
+  /** @param {SubmitEvent & {currentTarget: HTMLFormElement}} event */
+  function submit(event) {
     event.preventDefault();
-    reporting($("#sign-in .problem"), async () => {
-      const secret = form.token.value.trim();
+    const secret = event.currentTarget.token.value.trim();
+    const storage = event.currentTarget.stay.checked ? localStorage : sessionStorage;
+    attempt(async () => {
       await call("me", { secret });
-      (form.stay.checked ? localStorage : sessionStorage).token = secret;
+      storage.token = secret;
       location.reload();
     });
-  };
+  }
+  return html`
+    <form id="sign-in" class="card" onSubmit=${submit}>
+      <h1>Sign in</h1>
+      <label>Token <input name="token" type="password" autocomplete="off" required autofocus /></label>
+      <p class="quiet">An admin makes one with <code>poolkeeper token PERSON</code>.</p>
+      <label class="tick"><input name="stay" type="checkbox" /> Stay signed in on this device</label>
+      ${problem(refusal)}
+      <button class="primary">Sign in</button>
+    </form>`;
 }
 
-async function updateWindows(pool) {
-  const { windows } = await call(`windows?${new URLSearchParams({ pool })}`);
-  const item = ({ name, start, end, freeze, run, frozen_by }) =>
-    make(
-      "div.item",
-      make("div.heading", make("b", name), freeze && badge("freeze"), new Date(start) < new Date() && badge("now")),
-      make("div.quiet", when(start), " to ", when(end), frozen_by.length && ` · frozen by ${frozen_by.join(", ")}`),
-      run && make("code.quiet", run),
-    );
-  const items = [...Map.groupBy(windows, ({ name }) => name).values()].map(([next]) => item(next));
-  draw($("#windows .list"), items.length ? items : make("p.quiet", "None is planned."));
-}
-
-function choosePool(pools) {
-  const asked = new URLSearchParams(location.search).get("pool");
-  const menu = $("#pool");
-  menu.append(...pools.map((name) => new Option(name, name, false, name === asked)));
-  menu.hidden = pools.length < 2;
-  menu.onchange = () => location.assign(`?${new URLSearchParams({ pool: menu.value })}`);
-  return menu.value;
-}
-
-/** The page may be opened while the server or Redis is down. */
+/** The page may be opened while the server or Redis is down. @param {string} path */
 async function insist(path) {
   for (;;) {
     try {
-      return await call(path);
+      return await call(path, { signal: AbortSignal.timeout(PATIENCE) });
     } catch (error) {
-      draw($("#health"), make("p.problem", error.message));
+      show(html`<header>${brand}</header><main id="health">${problem(messageOf(error))}</main>`);
       await pause(RECONNECT);
     }
   }
 }
 
 async function start() {
-  const me = await insist("me");
-  const { workflows } = await insist("workflows");
-  const pool = choosePool(me.pools);
-  const mayAsk = me.role !== "viewer";
-  setUpRequests(pool, me, workflows);
-  setUpHosts(mayAsk);
-  setUpRuns();
-  $("#me").textContent = me.name;
-  $("#me").title = me.role;
-  $("#new-request").hidden = !mayAsk;
-  $("#new-request").onclick = () => openRequest();
-  $("#sign-out").onclick = signOut;
-  $("#account").hidden = false;
-  $("main").hidden = false;
-
-  const showRun = dated($("#run"), () => updateRun(me));
-  addEventListener("hashchange", async () => {
-    refresh();
-    await showRun();
-    if (chosenRun()) $("#run").focus();
-  });
-  keepFresh(showRun);
-  keepFresh(dated($("#hosts"), () => updateHosts(pool), "The pool is slow to answer."));
-  keepFresh(dated($("#host-details"), () => updateHostDetails(pool)));
-  keepFresh(dated($("#runs"), () => updateRuns(pool, me)));
+  [session.me, { workflows: session.workflows }] = await Promise.all([insist("me"), insist("workflows")]);
+  session.workflows.sort((one, other) => one.name.localeCompare(other.name));
+  const asked = new URLSearchParams(location.search).get("pool");
+  session.pool = session.me.pools.find((name) => name === asked) ?? session.me.pools[0];
+  show(html`<${Frame} />`);
   listen();
-  watchHealth(pool);
-  const showWindows = dated($("#windows"), () => updateWindows(pool));
-  for (;;) {
-    await showWindows();
-    await pause(WINDOWS_REFRESH);
-  }
 }
 
 if (token()) start();
-else askForToken();
+else show(html`<header>${brand}</header><main><${SignIn} /></main>`);
