@@ -104,7 +104,6 @@ def test_bad_disk(open_page):
     assert host.closed and site.pool.hosts_that("evicted") == site.pool.hosts_that("tested") == ["wn017"]
     run("online")
     assert host.as_found
-    run("history")
 
 
 def test_power_cut(open_page):
@@ -132,7 +131,7 @@ def test_major_upgrade(open_page):
     run("undo")
     assert pool["wn001"].as_found and pool["wn001"].build == OLD_BUILD
     run("upgrade")
-    run("status")
+    assert {host.build for host in pool.hosts.values()} == {NEW_BUILD}
 
 
 def test_black_hole(open_page):
