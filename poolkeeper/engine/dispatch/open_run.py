@@ -18,6 +18,7 @@ from poolkeeper.engine.store.ledger import Change
 from poolkeeper.engine.store.transaction import encode
 
 SMALLEST_SHARE, LARGEST_BATCH = 32, 250
+BATCHES_A_WORKER = 8
 
 
 class OpenRun(Progress):
@@ -139,9 +140,10 @@ class OpenRun(Progress):
         return not (run.state == "failed" and any(lane.is_out for lane in self.in_state("failed")))
 
     def batches(self, hosts: list[str]) -> list[list[str]]:
-        """At least one for each worker, where there are hosts enough to share."""
+        """Several for each further worker, since each step goes to any worker, however busy."""
         workers = len(self.ledger.workers()) if len(hosts) >= 2 * SMALLEST_SHARE else 1
-        count = max(math.ceil(len(hosts) / LARGEST_BATCH), min(workers, len(hosts) // SMALLEST_SHARE))
+        shares = min(1 + BATCHES_A_WORKER * (workers - 1), len(hosts) // SMALLEST_SHARE)
+        count = max(math.ceil(len(hosts) / LARGEST_BATCH), shares)
         size = math.ceil(len(hosts) / count)
         return [hosts[first : first + size] for first in range(0, len(hosts), size)]
 
