@@ -11,7 +11,7 @@ from poolkeeper.pool.condor.dropins import DaemonsHeldOff
 from poolkeeper.pool.condor.facts import Command, short_build
 from poolkeeper.steps.collector import ADVERTISED
 from poolkeeper.steps.gate import ready_to_restart
-from poolkeeper.steps.intent import daemons_found
+from poolkeeper.steps.intent import daemons_found, daemons_on_disk
 from poolkeeper.steps.soundness import require_sound_config
 from poolkeeper.values import some
 
@@ -188,7 +188,8 @@ class On(Step, frozen=True):
             daemons, owed = host.daemons(), self.listed.get(host.name, host.desired.resume)
             if owed is None:
                 # A master that lists no daemon has them held off by a file, and not by a person's command.
-                owed = [] if self.owed_only and daemons else list(daemons or host.machine.roles)
+                known = daemons or host.machine.roles or daemons_on_disk(host)
+                owed = [] if self.owed_only and daemons else list(known)
             host.notes.found = daemons_found(host, daemons, owed)
         return {name for name in host.due_on if self.only is None or name in self.only}
 

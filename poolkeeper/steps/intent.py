@@ -7,7 +7,7 @@ from poolkeeper.engine.host import Host
 from poolkeeper.engine.model.notes import Found
 from poolkeeper.errors import Trouble
 from poolkeeper.pool.condor.dropins import controller_name
-from poolkeeper.pool.condor.facts import Daemon
+from poolkeeper.pool.condor.facts import PLUMBING, Daemon
 from poolkeeper.steps.settings import daemon_list
 from poolkeeper.values import some
 
@@ -23,6 +23,14 @@ def daemons_found(host: Host, daemons: dict[str, Daemon], owed: Iterable[str]) -
         on |= ended  # They crashed, and the master is about to start them again.
     on |= {name for name in shared if not daemons[name].held} | controlled
     return Found(sorted(on), off=sorted(daemons.keys() - on), standby=sorted(on & (shared | controlled)))
+
+
+def daemons_on_disk(host: Host) -> set[str]:
+    """Those that its config lists, as far as ssh can tell. A lost ledger takes the host's roles with it."""
+    with suppress(Trouble):
+        if host.by_ssh and (listed := host.survey().knobs.get("DAEMON_LIST")):
+            return daemon_list(listed.value) - PLUMBING
+    return set()
 
 
 def taking_turns(host: Host, daemons: dict[str, Daemon]) -> tuple[set[str], set[str]]:
