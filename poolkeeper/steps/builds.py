@@ -65,7 +65,7 @@ class ReadyForMajor(Rehearsed, frozen=True):
         # Its standing warnings count as failures, on any host. PY-API is one that it does not mark as such.
         outcome = host.shell.attempt(host.machine, "condor_upgrade_check --no-warnings --ignore PY-API")
         # It exits 0 whatever it finds, and otherwise only if it is absent or cannot run.
-        if outcome.status:
+        if outcome.status or not outcome.output:
             host.remark("condor_upgrade_check does not run there.")
         elif not re.search("No issues found|no known incompatibilities", outcome.output):
             objection = " ".join(outcome.output.partition("To ask any questions")[0].split())

@@ -55,7 +55,8 @@ class Eviction(Struct, frozen=True):
             for job in [*vacated.values(), *spared]
         )
         waits = (job.limit or job.age(now) for job in spared if not job.preemptable)
-        plan.written.lead = min(max(waits, default=0.0), float(self.evict_after or math.inf))
+        patience = math.inf if self.evict_after is None else float(self.evict_after)
+        plan.written.lead = min(max(waits, default=0.0), patience)
 
     def reasons(self, spared: list[Job], denied: list[Job]) -> Iterator[str]:
         """Why jobs that one would expect to be vacated are not."""

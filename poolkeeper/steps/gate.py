@@ -20,7 +20,7 @@ PERSONS_PATIENCE = 10
 
 
 class HoldsInForce(Step, frozen=True):
-    """The host takes jobs only if nobody holds it."""
+    """The host is closed if it is held, and open if not."""
 
     shares_host: ClassVar[bool] = True
 

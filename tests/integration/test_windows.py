@@ -141,3 +141,10 @@ def test_a_run_that_stopped_keeps_its_window_from_starting_another(site):
     schedule(site, "night", (0, HOUR))
     until(lambda: any("run 1 has stopped" in e.text for e in site.ledger.events()), PATIENCE, "a complaint")
     assert len(runs(site)) == 1
+
+
+def test_hosts_close_ahead_of_a_window_only_for_as_long_as_their_jobs_are_waited_for(new_site):
+    site = new_site(workers=0)
+    site.pool["wn001"].add_job(limit=HOUR)
+    lines = "reboot wn001", "reboot wn001 --evict-after 10m", "reboot wn001 --evict-after 0"
+    assert [site.handler.preview(site.request(line)).lead for line in lines] == [HOUR, 600, 0]
