@@ -13,7 +13,7 @@ from poolkeeper.engine.model.records import Event
 from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.step import STEPS
 from poolkeeper.engine.store.keys import key
-from poolkeeper.engine.store.ledger import CLOCKS_DIFFER_BY, Ledger
+from poolkeeper.engine.store.ledger import Ledger, event_ids
 from poolkeeper.requests.core_use import CoreSpan, CoreUse, core_use
 from poolkeeper.steps.collector import Advertised
 from poolkeeper.steps.daemons import On
@@ -82,14 +82,14 @@ class Replay:
 
     def __init__(self, ledger: Ledger, run: int, created: float) -> None:
         self._ledger, self._run, self._lock = ledger, run, threading.Lock()
-        self._next = str(int((created - CLOCKS_DIFFER_BY) * 1000))  # The stream's ids are times.
+        self._created, self._next = created, ""
         self._turns: dict[str, list[Turn]] = {}
 
     def turns(self, ended: float | None) -> dict[str, list[Turn]]:
-        last = str(int((ended + CLOCKS_DIFFER_BY) * 1000)) if ended else "+"
+        first, last = event_ids(self._created, ended)
         own = f'"run":{self._run}'
         with self._lock:
-            while page := self._ledger.redis.xrange(key("events"), self._next, last, count=2000):
+            while page := self._ledger.redis.xrange(key("events"), self._next or first, last, count=2000):
                 for text in (entry["event"] for _, entry in page if own in entry["event"]):
                     self._take(decode(text, type=Event))
                 self._next = f"({page[-1][0]}"

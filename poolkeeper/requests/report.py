@@ -149,7 +149,7 @@ def hours(seconds: float) -> float:
 
 def runs_during(ledger: Ledger, start: float, end: float, holders: Iterable[str]) -> list[Run]:
     """Found by the span's events and idle time, so that the rest of the history is not read."""
-    numbers = {event.run for event in ledger.events_between(start, end) if event.pool == ledger.pool}
+    numbers = {event.run for event in ledger.events(start=start, end=end) if event.pool == ledger.pool}
     names = {*map(str, numbers), *map(str, ledger.open_runs()), *(h.removeprefix("run ") for h in holders)}
     found = sorted(ledger.records(Run, key("runs"), names).values(), key=lambda run: run.id)
     return [run for run in found if run.started and run.started <= end and (run.ended or end) >= start]

@@ -1,20 +1,16 @@
 """A run at a glance: its steps, how far its hosts have come, and what has happened."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from msgspec import Struct
-from msgspec.json import decode
 from msgspec.structs import replace
 
 from poolkeeper.engine.model.lane import POOL, Lane
 from poolkeeper.engine.model.plan import JobInTheWay, Plan
-from poolkeeper.engine.model.records import Event
 from poolkeeper.engine.model.run import Run
-from poolkeeper.engine.store.keys import key
-from poolkeeper.engine.store.ledger import CLOCKS_DIFFER_BY, Ledger
+from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Refused, Trouble
 from poolkeeper.pool.selection import folded
 from poolkeeper.requests import amending, views
@@ -142,18 +138,9 @@ def costs(site: RequestHandlers, run: Run, plan: Plan) -> tuple[list[str], list[
 
 def latest_events(ledger: Ledger, run: Run) -> list[views.EventView]:
     """Newest first, each with its hosts folded into one word."""
-    recent = islice(events_during(ledger, run), EVENTS_SEARCHED)
+    recent = islice(ledger.events(start=run.created, end=run.ended), EVENTS_SEARCHED)
     own = (event for event in recent if event.run == run.id and event.kind != "confirmed")
     return [
         views.event_view(replace(event, hosts=[folded(event.hosts)] if event.hosts else []))
         for event in islice(own, MOST_EVENTS)
     ]
-
-
-def events_during(ledger: Ledger, run: Run) -> Iterator[Event]:
-    """The stream's ids are times, by Redis's clock."""
-    first = int((run.created - CLOCKS_DIFFER_BY) * 1000)
-    last = str(int((run.ended + CLOCKS_DIFFER_BY) * 1000)) if run.ended else "+"
-    while page := ledger.redis.xrevrange(key("events"), last, first, count=500):
-        yield from (decode(entry["event"], type=Event) for _, entry in page)
-        last = f"({page[-1][0]}"

@@ -43,6 +43,12 @@ def connect(url: str) -> redis.Redis:
     )
 
 
+def event_ids(start: float, end: float | None) -> tuple[str, str]:
+    """The first and last id of a span's events, with a few on either side: ids are times by Redis's clock."""
+    first = str(max(0, int((start - CLOCKS_DIFFER_BY) * 1000)))
+    return first, "+" if end is None else str(max(0, int((end + CLOCKS_DIFFER_BY) * 1000)))
+
+
 class Change(Transaction):
     """A transaction in the ledger's own terms."""
 
@@ -315,27 +321,18 @@ class Ledger:
             if change.commit():
                 return edited
 
-    def events(self, mentioning: str = "") -> Iterator[Event]:
-        """Newest first."""
-        end = "+"
-        while page := self.redis.xrevrange(key("events"), end, count=500):
+    def events(self, mentioning: str = "", start: float = 0, end: float | None = None) -> Iterator[Event]:
+        """Newest first. A few from just outside `start` and `end` may be among them."""
+        first, last = event_ids(start, end)
+        while page := self.redis.xrevrange(key("events"), last, first, count=500):
             yield from (decode(e["event"], type=Event) for _, e in page if mentioning in e["event"])
-            end = f"({page[-1][0]}"
+            last = f"({page[-1][0]}"
 
     def events_in_order(self) -> Iterator[Event]:
         position = "0"
         while page := self.events_after(position, wait=0):
             yield from (event for _, event in page)
             position = page[-1][0]
-
-    def events_between(self, start: float, end: float) -> Iterator[Event]:
-        """With a few on either side, since the stream's ids are times by Redis's clock."""
-        first, last = (
-            str(max(0, int(at * 1000))) for at in (start - CLOCKS_DIFFER_BY, end + CLOCKS_DIFFER_BY)
-        )
-        while page := self.redis.xrange(key("events"), first, last, count=2000):
-            yield from (decode(entry["event"], type=Event) for _, entry in page)
-            first = f"({page[-1][0]}"
 
     def trim(self, before: float) -> None:
         """Forget the events and idle time from before then, and the runs that had ended and hold no host."""
