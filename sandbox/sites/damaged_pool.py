@@ -18,7 +18,8 @@ CONFIG = Path(__file__).with_name("execute.config").read_text()
 PATH = "/etc/condor/config.d/50-site.config"
 TERM = "/etc/condor/config.d/zz-poolkeeper-*-term-*.config"
 # The second loses the gate's standing term before each trial, so closing it takes a first reconfig.
-HOSTS = WITH_TERM, WITHOUT_TERM = "wn001", "wn002"
+HOSTS = "wn001", "wn002"
+WITHOUT_TERM = HOSTS[1]
 NO_PLUGINS = "ENABLE_URL_TRANSFERS = False"  # Each reconfig and each job would start them all.
 
 

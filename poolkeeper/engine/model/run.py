@@ -5,7 +5,6 @@ from typing import Any, Literal
 from msgspec import Struct
 
 RunState = Literal["queued", "awaiting-approval", "running", "paused", "succeeded", "failed", "cancelled"]
-LaneState = Literal["pending", "active", "waiting", "done", "failed", "skipped", "absent"]
 Phase = Literal["work", "undo", "after"]
 Scope = Literal["holds", "none", "outage", "pool", "hosts", "rolling"]
 """What a workflow works on, most urgent first. `holds` only takes or releases the requester's own holds."""
