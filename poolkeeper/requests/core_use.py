@@ -4,12 +4,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.json import decode
 
-from poolkeeper.engine.model.idle_time import IdlePeriod
-from poolkeeper.engine.store.keys import key
 from poolkeeper.engine.store.ledger import Ledger
-from poolkeeper.requests.metering import last_reading
+from poolkeeper.requests.metering import last_reading, periods_between
 
 MOST_POINTS = 200
 
@@ -55,10 +52,7 @@ def core_use(ledger: Ledger, run: int, start: float, end: float, cores: int, out
 
 
 def idle_periods(ledger: Ledger, holder: str, start: float, end: float) -> list[CoreSpan]:
-    name = key(ledger.pool, "idle")
-    ending_inside = ledger.redis.zrangebyscore(name, start, end)
-    texts = [*ending_inside, *ledger.redis.zrangebyscore(name, f"({end}", "+inf", start=0, num=1)]
-    periods = (decode(text, type=IdlePeriod) for text in texts)
+    periods = periods_between(ledger, start, end)
     return [CoreSpan(each.start, each.end, each.cores[holder]) for each in periods if holder in each.cores]
 
 

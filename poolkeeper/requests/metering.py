@@ -123,12 +123,18 @@ def add_periods(ledger: Ledger, change: Change, periods: Iterable[IdlePeriod]) -
         change.write("ZADD", name, repr(period.end), encode(period))
 
 
+def periods_between(ledger: Ledger, start: float, end: float) -> list[IdlePeriod]:
+    """Those that end in the span, and the next one, which may have begun in it."""
+    name = key(ledger.pool, "idle")
+    ending_inside = ledger.redis.zrangebyscore(name, start, end)
+    texts = [*ending_inside, *ledger.redis.zrangebyscore(name, f"({end}", "+inf", start=0, num=1)]
+    return [decode(text, type=IdlePeriod) for text in texts]
+
+
 def idle_core_seconds(ledger: Ledger, start: float, end: float) -> dict[str, float]:
     """By holder."""
-    name, found = key(ledger.pool, "idle"), dict[str, float]()
-    ending_inside = ledger.redis.zrangebyscore(name, start, end)
-    for text in [*ending_inside, *ledger.redis.zrangebyscore(name, f"({end}", "+inf", start=0, num=1)]:
-        period = decode(text, type=IdlePeriod)
+    found = dict[str, float]()
+    for period in periods_between(ledger, start, end):
         for holder in period.cores:
             if seconds := period.core_seconds(holder, start, end):
                 found[holder] = found.get(holder, 0) + seconds
