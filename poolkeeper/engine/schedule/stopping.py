@@ -44,7 +44,7 @@ def reason_to_stop(progress: Progress, table: HostTable) -> str:
         return f"{' and '.join(lost)}, which is more than --max-failed {plan.max_failed}"
     if not any(progress.stage_of(lane).rolling for lane in failed):
         return ""
-    if not progress.is_proved and any(lane.was_changed for lane in failed):
+    if is_first_of_a_roll:
         return f"the first host, {names}, did not come back healthy"
     tried = [lane for lane in progress.in_state("done") if lane.was_changed] + failed
     last = sorted(tried, key=lambda lane: lane.since)[-FAILURES_IN_A_ROW:]

@@ -22,7 +22,7 @@ from poolkeeper.errors import Denied, Fault, Refused, Unreachable
 from poolkeeper.pool.condor.facts import Ad, Command
 from poolkeeper.pool.condor.job import Job
 
-RUNNING, TRANSFERRING, SUSPENDED = 2, 6, 7
+IDLE, RUNNING, TRANSFERRING, SUSPENDED = 1, 2, 6, 7
 SCHEDULER_UNIVERSE, GRID_UNIVERSE, LOCAL_UNIVERSE = 7, 9, 12
 ON_A_HOST = f"member(JobStatus, {{{RUNNING}, {TRANSFERRING}, {SUSPENDED}}}) && JobUniverse != {GRID_UNIVERSE}"
 MACHINE_OF_JOB = "splitSlotName(splitSlotName(RemoteHost)[1])[1]"  # A slot may be slot1@startd@host.

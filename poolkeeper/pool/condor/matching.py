@@ -2,10 +2,8 @@
 
 import htcondor2
 
-from poolkeeper.pool.condor.calls import located, one_of, query, value
+from poolkeeper.pool.condor.calls import IDLE, located, one_of, query, value
 from poolkeeper.pool.condor.queues import SLOTLESS
-
-IDLE = 1
 
 
 def last_cycle(negotiator: str) -> int:

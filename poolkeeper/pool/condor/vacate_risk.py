@@ -6,9 +6,8 @@ from typing import Any
 import classad2
 import htcondor2
 
-from poolkeeper.pool.condor.calls import RUNNING, located, one_of, unparsable, value
+from poolkeeper.pool.condor.calls import IDLE, RUNNING, located, one_of, unparsable, value
 
-IDLE = 1
 OWN_POLICY = {"periodic_hold": "PeriodicHold", "periodic_remove": "PeriodicRemove"}
 SYSTEM_POLICY = re.compile(r"(\w+\.)*SYSTEM_PERIODIC_(HOLD|REMOVE)(?!\w*_(NAMES|REASON|SUBCODE)$)\w*", re.I)
 STARTS = ("NumJobStarts", "NumShadowStarts", "NumJobMatches", "JobRunCount")
