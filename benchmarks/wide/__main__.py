@@ -71,7 +71,8 @@ def main() -> None:
             doors = probes.api(at), probes.chat(at), probes.command_line(at), probes.page(at, browser)
             for probe in chain(probes.floors(at), *doors):
                 if probe.door == "floor" or re.search(options.only, f"{probe.door} {probe.name}"):
-                    timings[probe.door, probe.name].append(measure(probe, at))
+                    timings[probe.door, probe.name].append(timing := measure(probe, at))
+                    print(f"{size}, {probe.door} {probe.name}: {timing.warm:.2f} s", file=sys.stderr)
             slowest_acknowledgement = max(slowest_acknowledgement, at.slack.slowest)
     print_table(timings, options.sizes)
     print(f"Slack waited {slowest_acknowledgement:.2f} s at most for a first answer, of its {SLACK_WAITS}.")

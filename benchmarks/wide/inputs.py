@@ -12,7 +12,7 @@ from poolkeeper.engine.model.desired_state import Hold
 from poolkeeper.engine.model.plan import Plan
 from poolkeeper.engine.model.run import Request, Run, RunState
 from poolkeeper.engine.store.keys import key
-from poolkeeper.pool.condor.queued import Analysis, Prospect, QueuedJob
+from poolkeeper.pool.condor.queued import Analysis, OwnedJob, Prospect, QueuedJob
 from poolkeeper.requests import tokens
 from sandbox import until
 from sandbox.serving import Served
@@ -146,7 +146,8 @@ def job_queues(pool: SimulatedPool) -> dict[str, object]:
         QueuedJob(f"2.{index}", schedd, "ana", "running", now, now, host.name, "simulate")
         for index, host in enumerate(pool.execute)
     ]
-    busy = Analysis({host.name: Prospect(True, True, False) for host in pool.execute}, [], "")
+    prospects = {host.name: Prospect(True, True, False) for host in pool.execute}
+    busy = Analysis(prospects, [], "", OwnedJob(idle.id, idle.owner))
     return {
         "queues.constraint": lambda _, ids, *rest: ids,
         "queues.answers": lambda *_: None,

@@ -10,13 +10,18 @@ import { Course } from "./run-course.js";
 
 /** @typedef {ReturnType<typeof useAttempt>} Steering */
 
+const FEW_HOSTS = 128;
+
 /** @param {{number: number}} props */
 export function Run({ number }) {
   /** @type {import("../answers.js").Answer<Api.Timeline>} */
   const answer = useAnswer(`runs/${number}/timeline`, { asksPool: true }); // For a request, the plan is made again.
   const run = answer.value?.run;
+  // A forecast has the schedds list the jobs on all the run's hosts.
+  const rest =
+    Object.values(answer.value?.tally ?? {}).reduce((sum, count) => sum + count, 0) > FEW_HOSTS ? 60_000 : 1000;
   /** @type {import("../answers.js").Answer<Api.Forecast>} */
-  const forecast = useAnswer(run?.state === "running" && `runs/${number}/forecast`, { asksPool: true, rest: 1000 });
+  const forecast = useAnswer(run?.state === "running" && `runs/${number}/forecast`, { asksPool: true, rest });
   const steering = useAttempt();
 
   return html`
