@@ -22,15 +22,16 @@ services:
       - sh
       - -c
       - |
-        exec redis-server /etc/redis/redis.conf --dir /data - <<END
+        exec redis-server /usr/local/etc/redis/redis.conf --dir /data - <<END
         requirepass "$$(cat /run/secrets/redis_password)"
         END
     volumes:
-      - ./config/redis.conf:/etc/redis/redis.conf:ro
+      - ./config/redis.conf:/usr/local/etc/redis/redis.conf:ro
       - ./secrets/ledger:/data
     secrets: [redis_password]
     healthcheck:
-      test: [CMD, sh, -c, "REDISCLI_AUTH=$$(cat /run/secrets/redis_password) redis-cli ping | grep -q PONG"]
+      # Each is one string, since Podman splits the words of a list again.
+      test: REDISCLI_AUTH=$$(cat /run/secrets/redis_password) redis-cli ping | grep -q PONG
       interval: 5s
 
   worker:
@@ -48,7 +49,7 @@ services:
       - source: condor_token
         target: /run/secrets/tokens/admin
     healthcheck:
-      test: [CMD, poolkeeper, worker, --check]
+      test: poolkeeper worker --check
 
   # It has none of the pool's credentials.
   server:
@@ -59,7 +60,7 @@ services:
       - ./config/compose:/etc/poolkeeper:ro
     secrets: [redis_password]
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8765/healthz')"]
+      test: python -c "import urllib.request as web; web.urlopen('http://127.0.0.1:8765/healthz')"
 
 volumes:
   state:

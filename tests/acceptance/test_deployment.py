@@ -55,7 +55,7 @@ def test_the_compose_services_upgrade_a_pool(new_lab, home):
 
     def local(text):
         """What a container sees at its root is under `home`, and its peers are on loopback."""
-        for path in ("/run/secrets", "/etc/poolkeeper", "/etc/redis", "/var/lib/poolkeeper", "/data"):
+        for path in ("/run/secrets", "/etc/poolkeeper", "/usr/local/etc", "/var/lib/poolkeeper", "/data"):
             text = text.replace(path, f"{home}{path}")
         text = text.replace("cm.example.org", lab.fqdn("cm")).replace(
             "dnf -y upgrade condor", "copy-binaries"
@@ -67,7 +67,7 @@ def test_the_compose_services_upgrade_a_pool(new_lab, home):
         "run/secrets/ssh_key": (lab.folder / "admin/id").read_text(),
         "run/secrets/known_hosts": lab.on_admin("ssh-keyscan", *map(lab.fqdn, lab.hosts)) + "\n",
         "run/secrets/tokens/admin": (lab.folder / "admin/tokens/admin").read_text(),
-        "etc/redis/redis.conf": (ROOT / "config/redis.conf").read_text(),
+        "usr/local/etc/redis/redis.conf": (ROOT / "config/redis.conf").read_text(),
         "data/empty": "",
     } | {
         f"etc/poolkeeper/{path.name}": local(path.read_text()) for path in (ROOT / "config/compose").iterdir()
@@ -89,7 +89,7 @@ def test_the_compose_services_upgrade_a_pool(new_lab, home):
 
     for name, service in services.items():
         subprocess.Popen(inside(name, service["command"]))  # They end with the pool.
-        health = inside(name, service["healthcheck"]["test"][1:])
+        health = inside(name, ["sh", "-c", service["healthcheck"]["test"]])
         until(lambda: subprocess.run(health).returncode == 0, 120, f"{name} to be healthy")  # noqa: B023
 
     subprocess.run(inside("server", ["poolkeeper", "upgrade", "--yes"]), check=True, timeout=200)
