@@ -22,11 +22,13 @@ def backup(session: Session, file: Path) -> None:
     if session.service:
         session.service.ensure_redis()
     ledger = Ledger(redis_url(session.config.current()), session.config.current().pool_names[0])
-    ledger.stored_site()
-    runs = ledger.redis.hlen(key("runs"))
+    site, runs = ledger.stored_site(), ledger.redis.hlen(key("runs"))
     # After a loss of Redis's data, a nightly backup must not replace the last good one.
-    if not runs and file.exists() and backup_file.has_runs(file):
-        raise Refused(f"The ledger has no runs, and {file} has. If the ledger was lost, restore that file.")
+    if backup_file.site_of(file) not in (None, site):
+        raise Refused(
+            f"{file} is a backup of another ledger. If this one was lost, restore that file. "
+            "Otherwise move it away, or name a new file."
+        )
     backup_file.write(ledger.redis, file)
     say(f"Wrote the ledger, with {counted(runs, 'run')}, to {file}.", err=True)
 

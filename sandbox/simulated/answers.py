@@ -49,7 +49,8 @@ class Answers(JobAnswers):
     def advertised(self, collectors: list[str], attribute: str) -> dict[str, str]:
         ads = {h.name: {"TotalCpus": h.cpus, **h.attributes} for h in self._listed() if "STARTD" in h.running}
         for name, ad in ads.items():
-            ad |= {REASON: gate.reason for gate in self.pool[name].gates["STARTD"].values()}
+            for gate in self.pool[name].gates["STARTD"].values():
+                ad[REASON] = gate.reason
         return {name: str(ad[attribute]) for name, ad in ads.items() if attribute in ad}
 
     def unparsable(self, expressions: dict[str, str]) -> list[str]:

@@ -141,7 +141,7 @@ def test_a_restore_is_refused_with_nothing_changed(new_site):
     assert "worker on admin2" in refusal("--replace")
 
     redis.flushall()
-    assert "has no runs" in site.cli("backup", str(path), status=2).stderr
+    assert "backup of another ledger" in site.cli("backup", str(path), status=2).stderr
     site.pool.collector_answers = False
     site.configure('pools.main.collector = "cm.other.test"')
     assert "another pool's" in refusal()

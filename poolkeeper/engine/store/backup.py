@@ -86,10 +86,11 @@ def read(path: Path) -> Backup:
     return backup
 
 
-def has_runs(path: Path) -> bool:
+def site_of(path: Path) -> str | None:
+    """The id of the ledger that it is a backup of, if it is one."""
     with suppress(Refused):
-        return any(command[1] == key("runs") for command in read(path).commands)
-    return False
+        return read(path).value(key("site")) if path.is_file() else None
+    return None
 
 
 def last_line(checksum: str) -> bytes:
