@@ -20,7 +20,7 @@ BY_HAND = f"""
 
 
 def main() -> None:
-    with Lab(workers=2, stock_plugins=True) as lab, Keeper(lab, COLD_SSH) as keeper:
+    with Lab(workers=2, stock_costs=True) as lab, Keeper(lab, COLD_SSH) as keeper:
         keeper("status")
         by_hand, by_poolkeeper = [], []
         for _ in range(ROUNDS):

@@ -18,7 +18,7 @@ def seconds_to_prove(keeper: Keeper, hosts: str) -> float:
 def main() -> None:
     for version in ("23", "25"):
         with (
-            Lab(workers=HOSTS, config=STOCK_TIMERS, htcondor=version, stock_plugins=True) as lab,
+            Lab(workers=HOSTS, config=STOCK_TIMERS, htcondor=version, stock_costs=True) as lab,
             Keeper(lab) as keeper,
         ):
             keeper("status")

@@ -57,7 +57,7 @@ def busy_seconds(streams: list[jobs.Stream], start: float, end: float) -> float:
 
 def measure(tool: Callable[[Lab, int], float], hosts: int, out: int, busy: bool, idle: list[float]) -> float:
     """Returns the seconds in all, and adds those idle for each core to `idle`."""
-    with Lab(workers=hosts, stock_plugins=True) as lab:
+    with Lab(workers=hosts, stock_costs=True) as lab:
         boots, streams = {host: lab.boot_id(host) for host in lab.workers}, fill(lab) if busy else []
         seconds, end = tool(lab, out), time.time()
         if any(lab.boot_id(host) == boot for host, boot in boots.items()) or any(

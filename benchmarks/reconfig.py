@@ -42,7 +42,7 @@ def measure(lab: Lab, keeper: Keeper, name: str, tool: Callable[[Lab, Keeper], t
 
 
 def main() -> None:
-    with Lab(workers=4, stock_plugins=True) as lab, Keeper(lab) as keeper:
+    with Lab(workers=4, stock_costs=True) as lab, Keeper(lab) as keeper:
         keeper("status")  # Starts the service, which a site leaves running.
         for host in CUT:
             lab.cut(host)

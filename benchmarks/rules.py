@@ -87,7 +87,7 @@ def black_hole_delay(lab: Lab, host: str) -> float:
 
 def delay() -> None:
     """Each host is closed for the first time, so it has yet to be given its standing term."""
-    with Lab(workers=2 * ROUNDS, stock_plugins=True) as lab, Keeper(lab, REAL_RULES, MEND) as keeper:
+    with Lab(workers=2 * ROUNDS, stock_costs=True) as lab, Keeper(lab, REAL_RULES, MEND) as keeper:
         keeper("status")
         jobs.stream(lab, at_once=12 * ROUNDS, seconds=15).wait_completed(4 * ROUNDS)
         delays = {

@@ -86,7 +86,7 @@ TOOLS: dict[str, Callable[[Lab, str], float]] = {
 
 
 def measure(tool: str, hosts: int, install: str, round_trip: float) -> float:
-    with Lab(workers=hosts - 2, stock_plugins=True) as lab:
+    with Lab(workers=hosts - 2, stock_costs=True) as lab:
         if round_trip:
             add_delay(lab, round_trip)
         before = {host: (lab.daemons(host), lab.drop_ins(host)) for host in lab.hosts}

@@ -20,6 +20,7 @@ ADMIN_ADDRESS = "10.77.0.1"
 INSTALLS = {"copy-binaries": "copy-binaries", "dpkg": "dpkg -i /opt/debs/new.deb"}
 # Each startd and each job would otherwise spend a second of CPU on trying three plugins for cloud drives.
 FEWER_PLUGINS = "FILETRANSFER_PLUGINS = $(LIBEXEC)/curl_plugin, $(LIBEXEC)/data_plugin\n"
+CHEAP_LOGINS = "  KexAlgorithms curve25519-sha256\n"
 
 type Version = Literal["23", "25", "23-25"]
 
@@ -66,7 +67,8 @@ class Lab:
 
     `config` is added to every host's HTCondor configuration. Methods take short or full host names.
     With `htcondor` as "23-25", hosts boot on 23 and upgrade to 25. With none, they run 23, or the builds
-    that POOLKEEPER_SANDBOX_HTCONDOR names. Benchmarks ask for `stock_plugins`, which cost more CPU.
+    that POOLKEEPER_SANDBOX_HTCONDOR names. Benchmarks ask for `stock_costs`: all of HTCondor's plugins, and
+    ssh's usual key exchange.
     """
 
     def __init__(
@@ -76,13 +78,14 @@ class Lab:
         config: str = "",
         extra: Mapping[str, Host] | None = None,
         htcondor: Version | None = None,
-        stock_plugins: bool = False,
+        stock_costs: bool = False,
     ) -> None:
         self.name = name or f"p{secrets.token_hex(4)}"
         self.folder = HOME / "pools" / self.name
         self.shared = self.folder / "shared"  # /shared on every host
         self.workers = [f"wn{number:03}" for number in range(1, workers + 1)]
-        self._config = config if stock_plugins else FEWER_PLUGINS + config
+        self._config = config if stock_costs else FEWER_PLUGINS + config
+        self._ssh_config = "" if stock_costs else CHEAP_LOGINS
         self._htcondor = htcondor
         self._extra = dict(extra or {})
         self.hosts = list(dict.fromkeys(["cm", "ap", *self.workers, *self._extra]))
@@ -108,6 +111,8 @@ class Lab:
                     _write_files(Path(folder, f"{name}.disk"), host.files)
                     options += ["--host-files", f"{name}={folder}/{name}.disk"]
             _run(self._argv("up", str(len(self.workers)), *options), timeout=None)
+        with (self.folder / "admin/ssh_config").open("a") as ssh_config:
+            ssh_config.write(self._ssh_config)
 
     def down(self) -> None:
         _run(self._argv("down"))

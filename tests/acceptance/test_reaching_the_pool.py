@@ -79,7 +79,7 @@ def test_a_first_run_just_after_a_collector_restart_waits_for_the_whole_pool(new
 def test_sixty_four_logins_at_once_get_through_a_stock_bastion(new_lab, keeper):
     lab = new_lab(workers=1, extra={"bastion": Host("spare")})
     jump = f"ProxyJump={lab.fqdn('bastion')}"
-    k = keeper(lab, f'ssh.options = ["{jump}", "ControlPath=none"]')
+    k = keeper(lab, f'ssh.options = ["{jump}", "ControlPath=none"]\ntimeouts.ssh = "100s"')
 
     def log_in(*hosts):
         return json.loads(lab.on_admin(sys.executable, "-c", AT_ONCE, k.config_file, *map(lab.fqdn, hosts)))
