@@ -130,6 +130,7 @@ class Rebooted(Once, frozen=True):
         if not outcome.started:
             return Needed()
         if outcome.rebooted:  # A ledger from a backup may know nothing of the command that did it.
+            host.notes.restarted = False  # So that no newer master is waited for.
             return Done()
         if outcome.status and outcome.status < KILLED:
             raise failed(host, self.name(host), f"the reboot command failed with {complaint(outcome)}")

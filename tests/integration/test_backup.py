@@ -207,3 +207,20 @@ def test_a_file_is_whole_or_refused_and_a_failed_backup_keeps_the_last(new_site,
     with pytest.raises(Refused, match=re.escape(f"Cannot write {path}: No space")):
         backup.write(redis, path)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == whole
+
+
+def test_a_run_that_was_queued_at_the_backup_reboots_no_host_a_second_time(site):
+    site.cli("freeze", "--reason", "not yet")
+    site.await_status(run := site.submit("reboot wn001"), "frozen")
+    path = back_up(site)
+    site.cli("thaw")
+    assert site.settled(run).state == "succeeded"
+    lose_ledger(site)
+
+    site.cli("restore", path)
+    site.start_worker()
+    site.cli("thaw")
+    site.command("resume", run)
+
+    assert site.settled(run).state == "succeeded"
+    assert site.pool.hosts_that("rebooted") == ["wn001"] and site.pool["wn001"].as_found
