@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -125,8 +125,7 @@ def report(pool: Pool, start: float, end: float | None) -> Report:
     end = max(start, reading.time if end is None else min(end, reading.time))
     idle, desired = metering.idle_core_seconds(ledger, start, end), ledger.desired()
     runs = [
-        cost_of(ledger, run, idle, max(start, reading.began), end)
-        for run in runs_during(ledger, start, end, idle)
+        cost_of(ledger, run, idle, max(start, reading.began), end) for run in runs_during(ledger, start, end)
     ]
     return Report(
         str(Time(start)),
@@ -147,12 +146,10 @@ def hours(seconds: float) -> float:
     return round(seconds / HOUR, 5)
 
 
-def runs_during(ledger: Ledger, start: float, end: float, holders: Iterable[str]) -> list[Run]:
-    """Found by the span's events and idle time, so that the rest of the history is not read."""
-    numbers = {event.run for event in ledger.events(start=start, end=end) if event.pool == ledger.pool}
-    names = {*map(str, numbers), *map(str, ledger.open_runs()), *(h.removeprefix("run ") for h in holders)}
-    found = sorted(ledger.records(Run, key("runs"), names).values(), key=lambda run: run.id)
-    return [run for run in found if run.started and run.started <= end and (run.ended or end) >= start]
+def runs_during(ledger: Ledger, start: float, end: float) -> list[Run]:
+    """The oldest first. All the runs are quicker to read than a busy day's events."""
+    runs = [run for run in ledger.runs() if run.pool == ledger.pool][::-1]
+    return [run for run in runs if run.started and run.started <= end and (run.ended or end) >= start]
 
 
 def cost_of(ledger: Ledger, run: Run, idle: dict[str, float], start: float, end: float) -> RunCost:

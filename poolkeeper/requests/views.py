@@ -46,10 +46,6 @@ class RunView(Struct):
     window: str | None
     hosts: list[LaneView] = []
 
-    def has_all(self, words: list[str]) -> bool:
-        text = f"{self.title} {self.by} {self.reason} {self.state} {self.created}".casefold()
-        return all(word in text for word in words)
-
 
 class StageView(Struct):
     title: str
@@ -106,6 +102,14 @@ def run_summary(run: Run) -> RunView:
         expires=iso(run.expires) if run.state == "awaiting-approval" else None,
         plan_version=run.plan_version,
         window=run.request.window,
+    )
+
+
+def has_all(run: Run, words: list[str]) -> bool:
+    text = f"{run.title} {run.request.by} {run.request.reason} {run.state}".casefold()
+    # The date is slow to write, so it is tried only for a word that begins with a digit.
+    return all(
+        word in text or (word[0].isdigit() and word in str(iso(run.created)).casefold()) for word in words
     )
 
 

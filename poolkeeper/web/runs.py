@@ -135,7 +135,7 @@ def list_runs(
         numbers = views.runs_on(site.handler(pool).ledger, host)
         found = (run for run in found if run.id in numbers)
     words = search.casefold().split()
-    matching = (view for view in map(views.run_summary, found) if view.has_all(words))
+    matching = (views.run_summary(run) for run in found if views.has_all(run, words))
     return answer(Runs(list(islice(matching, limit))))
 
 

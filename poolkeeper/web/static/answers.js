@@ -76,16 +76,19 @@ async function follow(path, { asksPool, atFirst, after, rest = SHORTEST_REST }, 
   /** @param {Answer<any>} change */
   const tell = (change) => stop.aborted || show(change);
 
-  /** @param {string} asked */
+  /** Returns whether it was answered. @param {string} asked */
   async function update(asked) {
     const slow = setTimeout(tell, SLOW, { problem: line.whySlow });
     try {
       const value = await line.call(asked, stop);
       tell({ value, asOf: value.as_of ?? new Date().toISOString(), problem: "" });
+      return true;
     } catch (error) {
       tell({ problem: messageOf(error) });
+      return false;
+    } finally {
+      clearTimeout(slow);
     }
-    clearTimeout(slow);
   }
 
   let wake = () => {};
@@ -97,9 +100,9 @@ async function follow(path, { asksPool, atFirst, after, rest = SHORTEST_REST }, 
       wake = () => resolve(undefined);
     });
     const began = performance.now();
-    if (!document.hidden) await update(path);
+    const isFresh = !document.hidden && (await update(path));
     // A slow answer is followed by a longer rest, to spare the pool.
-    await pause(Math.max(rest, Math.min(QUIET_REFRESH, 3 * (performance.now() - began))));
+    await pause(Math.max(isFresh ? rest : SHORTEST_REST, Math.min(QUIET_REFRESH, 3 * (performance.now() - began))));
     await Promise.race([woken, pause(QUIET_REFRESH)]);
   }
 }
