@@ -25,7 +25,7 @@ class AfterHookStarter:
         if any(hook.on == "hosts" for hook in self.pool.config.hooks.values()) and self.ledger.leads(
             self.worker
         ):
-            for run in map(self.ledger.run, self.ledger.open_runs()):
+            for run in self.ledger.read_open_runs():
                 if run.scope == "rolling" and run.phase == "work" and not run.ended:
                     lanes = list(filter(is_given_back, self.ledger.lanes(run.id).values()))
                     self.pool.each(self.start_hooks, Batch(self.pool, lanes, run).hosts)

@@ -101,7 +101,7 @@ class Notifier:
         patience = self.pool.config.notify.long_wait
         if time.monotonic() - self.looked > min(60, patience / 2) and self.ledger.leads(self.worker):
             self.looked = time.monotonic()
-            for run in map(self.ledger.run, self.ledger.open_runs()):
+            for run in self.ledger.read_open_runs():
                 self.report_long_waits(run, patience)
         return TICK
 

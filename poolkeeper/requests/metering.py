@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.model.idle_time import HolderChange, IdlePeriod, idle_periods, times_out
-from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.store.keys import key
 from poolkeeper.engine.store.ledger import Change, Ledger
@@ -94,8 +93,7 @@ def ask_schedds(pool: Pool, hosts: list[str], since: float) -> tuple[list[Stay],
 
 def stays_cut_short(ledger: Ledger, changes: list[HolderChange], hosts: Iterable[str]) -> Iterator[Stay]:
     """A schedd forgets where a job was, once it has started again."""
-    open_runs = ledger.records(Run, key("runs"), map(str, ledger.open_runs()))
-    started = (run.id for run in open_runs.values() if run.started)
+    started = (run.id for run in ledger.read_open_runs() if run.started)
     for run in {*started, *(each.run for each in changes if each.run)}:
         for job, stopped, _ in stopped_jobs(ledger.lanes(run, hosts=hosts).values()):
             for host in job.machines:

@@ -189,7 +189,7 @@ def negotiator_warnings(pool: Pool, inventory: Inventory) -> list[str]:
 
 
 def host_table(ledger: Ledger) -> HostTable:
-    runs = [run for run in map(ledger.run, ledger.open_runs()) if run.started and run.takes_hosts]
+    runs = [run for run in ledger.read_open_runs() if run.started and run.takes_hosts]
     return HostTable(Progress(run, ledger.plan(run.id), ledger.lanes(run.id, run.phase)) for run in runs)
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from poolkeeper.engine.model.lane import POOL, Lane
 from poolkeeper.engine.model.plan import JobInTheWay, Plan
 from poolkeeper.engine.model.run import Run
-from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.engine.store.ledger import Ledger, mention_of_run
 from poolkeeper.errors import Refused, Trouble
 from poolkeeper.pool.selection import folded
 from poolkeeper.requests import amending, views
@@ -138,7 +138,7 @@ def costs(site: RequestHandlers, run: Run, plan: Plan) -> tuple[list[str], list[
 
 def latest_events(ledger: Ledger, run: Run) -> list[views.EventView]:
     """Newest first, each with its hosts folded into one word."""
-    recent = islice(ledger.events(f'"run":{run.id}', run.created, run.ended), EVENTS_SEARCHED)
+    recent = islice(ledger.events(mention_of_run(run.id), run.created, run.ended), EVENTS_SEARCHED)
     own = (event for event in recent if event.run == run.id and event.kind != "confirmed")
     return [
         views.event_view(replace(event, hosts=[folded(event.hosts)] if event.hosts else []))

@@ -49,6 +49,11 @@ def event_ids(start: float, end: float | None) -> tuple[str, str]:
     return first, "+" if end is None else str(max(0, int((end + CLOCKS_DIFFER_BY) * 1000)))
 
 
+def mention_of_run(run: int) -> str:
+    """Text that each of its stored events has, by which most others are passed over undecoded."""
+    return f'"run":{run}'
+
+
 class Change(Transaction):
     """A transaction in the ledger's own terms."""
 
@@ -235,9 +240,12 @@ class Ledger:
     def runs_to_undo(self) -> list[int]:
         return sorted(map(int, self.redis.smembers(key(self.pool, "to-undo"))))
 
+    def read_open_runs(self) -> list[Run]:
+        """Some may have ended, such as one that still holds failed hosts."""
+        return list(self.records(Run, key("runs"), map(str, self.open_runs())).values())
+
     def unfinished_runs(self) -> list[Run]:
-        runs = self.records(Run, key("runs"), map(str, self.open_runs()))
-        return [run for run in runs.values() if not run.ended]
+        return [run for run in self.read_open_runs() if not run.ended]
 
     def plan(self, run: int) -> Plan:
         return decode(self.redis.get(key("run", run, "plan")), type=Plan)
