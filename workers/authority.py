@@ -29,7 +29,7 @@ def lack_of_access(pool: Pool) -> Trouble | None:
 
 def is_off_for_an_outage(pool: Pool) -> bool:
     runs = (run for run in pool.ledger.unfinished_runs() if run.scope == "outage" and run.started)
-    return any((times := pool.ledger.plan(run.id).outage) and times.vacate_at <= time.time() for run in runs)
+    return any((times := pool.ledger.plan(run.id).outage) and times.may_be_off(time.time()) for run in runs)
 
 
 def ask_masters(pool: Pool, machines: dict[str, Machine]) -> Trouble | None:

@@ -113,6 +113,13 @@ class Step(Struct, frozen=True, tag=True, tag_field="step"):
     def gave_up(self, host: Host) -> None:
         """Its patience has run out, and the host fails."""
 
+    def was_done(self, host: Host, since: float) -> bool | None:
+        """For a restore of a backup made at `since`: whether the host shows that the run has been here.
+
+        None means that it does not matter. A step that needs a closed host and cannot tell is not done.
+        """
+        return None if self.needs() == "nothing" else False
+
     def patience(self, host: Host) -> float | None:
         """Seconds after which waiting becomes failure, or None."""
         return host.config.timeouts.start

@@ -1,11 +1,13 @@
 """Puts a backup in place of the ledger. Whatever can refuse it comes before the first write."""
 
+import time
 from contextlib import suppress
 from itertools import batched
 
 from msgspec.json import decode
 
 from poolkeeper.config import ConfigFile
+from poolkeeper.engine.model.plan import Plan
 from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.store import binding, dump, migration
@@ -14,6 +16,7 @@ from poolkeeper.engine.store.keys import FORMAT, key
 from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Denied, Fault, Refused, Trouble
 from poolkeeper.pool.machine import Machine
+from poolkeeper.requests.catalogue import load_workflows
 from poolkeeper.requests.restore_catch_up import CatchUp, freeze_unattended_work, pause_runs
 from poolkeeper.requests.tokens import TOKENS
 from poolkeeper.service import redis_url
@@ -52,19 +55,23 @@ class Restore:
                 f"The ledger is in use by a worker on {some(sorted(set(workers)))}. "
                 "Stop every worker, restore, and start them again."
             )
+        left_out = load_workflows(self.config.current())  # Their steps are asked what was done.
         self.redis.set(key("restoring"), "1")
         for page in batched(set(dump.names(self.redis)) - {key("restoring")}, dump.PAGE, strict=False):
             self.redis.delete(*page)
         dump.load(self.redis, self.backup.commands)
         if int(self.backup.value(key("format"))) < FORMAT:
             migration.migrate(self.redis)
-        lines = [f"Restored the ledger of {clock(self.backup.made)}."]
+        lines = [f"Restored the ledger of {clock(self.backup.made)}.", *left_out]
         for pool in self.pools:
             pool.ledger.site = self.backup.value(key("site"))
             pool.ledger.record("ledger-restored", lines[0], by=by)
-            if pool.ledger.knows_hosts():
-                lines += CatchUp(pool, self.backup.made).carry_out()
-            lines += [*pause_runs(pool.ledger), *freeze_unattended_work(pool, by)]
+            news = CatchUp(pool, self.backup.made).carry_out() if pool.ledger.knows_hosts() else []
+            news += [*pause_runs(pool.ledger), *freeze_unattended_work(pool, by)]
+            if news and len(self.pools) > 1:
+                lines.append(f"In pool {pool.name}, where commands begin `poolkeeper --pool {pool.name}`:")
+                news = [f"  {line}" for line in news]
+            lines += news
         if tokens := self.redis.hlen(TOKENS):
             lines.append(f"It has {counted(tokens, 'API token')}. Revoke again any that you revoked since.")
         self.redis.delete(key("restoring"))
@@ -126,9 +133,14 @@ class Restore:
         advice = "Restore where a worker runs, as its user, so that the hosts can be asked how they stand."
         if denial := next((each for each in troubles if isinstance(each, Denied)), None):
             raise Refused(f"{denial}. {advice}")
-        runs = self.backup.records(Run, key("runs")).values()
-        if not any(run.pool == pool.name and run.scope == "outage" and not run.ended for run in runs):
+        if not self.is_off_for_an_outage(pool):
             raise Refused(f"No master of pool {pool.name} answers. {advice}")
+
+    def is_off_for_an_outage(self, pool: Pool) -> bool:
+        runs = self.backup.records(Run, key("runs")).values()
+        outages = (run for run in runs if run.pool == pool.name and run.scope == "outage" and not run.ended)
+        plans = (decode(self.backup.value(key("run", run.id, "plan")), type=Plan) for run in outages)
+        return any(plan.outage and plan.outage.may_be_off(time.time()) for plan in plans)
 
 
 def pools_among(keys: set[str]) -> set[str]:

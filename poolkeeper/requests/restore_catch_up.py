@@ -5,22 +5,23 @@ The hosts may have gone on since the backup. Where they disagree with it, they a
 
 import time
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from poolkeeper import windows
 from poolkeeper.engine.host import Batch, Host
 from poolkeeper.engine.model.desired_state import DesiredState, Hold
-from poolkeeper.engine.model.lane import POOL, Lane
+from poolkeeper.engine.model.lane import Lane
 from poolkeeper.engine.model.progress import Progress
 from poolkeeper.engine.model.records import Freeze
 from poolkeeper.engine.pool import Pool
+from poolkeeper.engine.step import load
 from poolkeeper.engine.store.ledger import Ledger
-from poolkeeper.errors import Fault, Trouble
+from poolkeeper.errors import Trouble
 from poolkeeper.pool.selection import folded
 from poolkeeper.requests.restore_findings import ask
-from poolkeeper.steps.commands import marker
+from poolkeeper.steps.daemons import has_restarted
 
 OWNER = "restore"
 """It holds the hosts that are closed, or may be, for no reason that the ledger knows."""
@@ -28,10 +29,15 @@ OWNER = "restore"
 FINISHED = "Run {run} had finished with HOSTS since the backup, and leaves them alone."
 IN_DOUBT = "Run {run} skips HOSTS, which changed since the backup. To take one: poolkeeper retry {run} HOST"
 REOPENED = "Run {run} had given HOSTS back since the backup. They stay open until their turn."
+UNAPPROVED = "Run {run} is cancelled: it has run since, and the backup lacks its approval."
 HELD_SINCE = "Held since the backup, and still held: HOSTS."
 HELD_AGAIN = "Released since the backup, and now held again: HOSTS. `poolkeeper online` releases them."
 UNEXPLAINED = (
     f"Closed or silent, and now held by `{OWNER}`: HOSTS. When well: poolkeeper online --force HOSTS"
+)
+QUEUE_HELD = (
+    f"Refusing new jobs since the backup, and now held by `{OWNER}`: HOSTS. "
+    "To take jobs again: poolkeeper online --force HOSTS"
 )
 OFF = "The daemons are off on HOSTS. If no run is to turn them on: poolkeeper start"
 
@@ -69,7 +75,7 @@ def freeze_unattended_work(pool: Pool, by: str) -> list[str]:
 class CatchUp:
     def __init__(self, pool: Pool, made: float) -> None:
         """`made` is the time of the backup."""
-        self.pool, self.ledger = pool, pool.ledger
+        self.pool, self.ledger, self.made = pool, pool.ledger, made
         self.news = defaultdict[str, list[str]](list)
         self.runs = [
             Progress(run, self.ledger.plan(run.id), self.ledger.lanes(run.id, run.phase))
@@ -79,13 +85,12 @@ class CatchUp:
         self.machines = {name: each for name, each in pool.inventory().machines.items() if not each.glidein}
         hosts = Batch(pool, [Lane(name) for name in self.machines]).hosts
         self.now = dict(zip((host.name for host in hosts), pool.each(ask, hosts), strict=True))
-        self.restarted = set[str]()
-        with suppress(Fault):
-            self.restarted = {ad.machine for ad in pool.condor.ads("MASTER") if ad.started > made}
 
     def carry_out(self) -> list[str]:
         """Returns what a person should know."""
         for progress in self.runs:
+            if not progress.run.started:
+                self.start_if_seen(progress)
             self.mend_lanes(progress)
         self.ledger.change_desired(list(self.now), self.mend_desired, by=OWNER)
         if any("STARTD" in now.running for now in self.now.values()):
@@ -94,28 +99,53 @@ class CatchUp:
             change.commit()
         return [text.replace("HOSTS", folded(sorted(set(hosts)))) for text, hosts in self.news.items()]
 
-    def mend_lanes(self, progress: Progress) -> None:
-        run, change = progress.run, self.ledger.change()
-        lanes = [
-            lane
-            for lane in progress.lanes.values()
-            if lane.host != POOL and lane.host in self.now and lane.state not in ("done", "skipped")
+    def hosts_of(self, progress: Progress, lanes: Iterable[Lane]) -> list[Host]:
+        unfinished = [
+            lane for lane in lanes if lane.host in self.now and lane.state not in ("done", "skipped")
         ]
-        self.pool.each(lambda host: self.mend_lane(progress, host), Batch(self.pool, lanes, run).hosts)
-        change.put_lanes(run.id, run.phase, lanes)
+        return Batch(self.pool, unfinished, progress.run, plan=progress.plan).hosts
+
+    def start_if_seen(self, progress: Progress) -> None:
+        """A run that was still waiting at the backup has started since, if any host shows its work."""
+        run, plan = progress.run, progress.plan
+
+        def shows_run(host: Host) -> bool:
+            return f"run {run.id}" in self.now[host.name].holds or any(self.ask_steps(progress, host))
+
+        lanes = {name: Lane(name) for name in plan.lanes("work")}
+        for lane in lanes.values():
+            lane.move(plan.next_stage(lane, "work"), 0, self.made)
+        if not any(self.pool.each(shows_run, self.hosts_of(progress, lanes.values()))):
+            return
+        change, (_, stored) = self.ledger.change(), self.ledger.stored_run(run.id)
+        if run.state == "awaiting-approval":  # Only a person can approve, and the record of that is lost.
+            run.state, run.ended, run.status = "cancelled", time.time(), UNAPPROVED.format(run=run.id)
+            change.record("cancelled", run.status, run=run.id)
+            self.news[run.status] = []
+        else:
+            run.state, run.started, progress.lanes = "running", self.made, lanes
+            change.put_lanes(run.id, run.phase, lanes.values())
+        change.put_run(run, was=stored)
+        change.commit()
+
+    def mend_lanes(self, progress: Progress) -> None:
+        hosts, change = self.hosts_of(progress, progress.lanes.values()), self.ledger.change()
+        self.pool.each(lambda host: self.mend_lane(progress, host), hosts)
+        change.put_lanes(progress.run.id, progress.run.phase, (host.lane for host in hosts))
         change.commit()
 
     def mend_lane(self, progress: Progress, host: Host) -> None:
         """A lane that is left as it was is safe too, since the runner asks the host before each change."""
         run, lane, now = progress.run, host.lane, self.now[host.name]
-        owner, restarted = f"run {run.id}", host.name in self.restarted
+        owner, restarted = f"run {run.id}", has_restarted(host, self.made)
+        done = self.ask_steps(progress, host)
         if not now.has_released(owner):
-            if lane.open and (owner in now.holds or (lane.is_out and now.is_off)):
+            if lane.open and (owner in now.holds or (lane.is_out and not now.running)):
                 lane.close()
-                if (restarted or (now.is_off and now.closed)) and not lane.was_changed:
-                    lane.host_state = "half-done"  # So that a cancel turns its daemons on.
+                if (restarted or not now.answers or (now.is_off and now.closed)) and not lane.was_changed:
+                    lane.host_state = "half-done"  # So that a cancel turns it and its daemons on.
             return
-        if run.phase == "undo" or has_been_done(progress, host, restarted):
+        if run.phase == "undo" or (done and all(done)):
             lane.move(None, 0, time.time())
             lane.host_state, lane.failed_in_stage, news = "back", None, FINISHED
             lane.remarks.append("Finished after the backup that the ledger was restored from.")
@@ -131,6 +161,22 @@ class CatchUp:
         else:
             return
         self.news[news.format(run=run.id)].append(host.name)
+
+    def ask_steps(self, progress: Progress, host: Host) -> list[bool]:
+        """Whether each step that matters was done on the host. Steps may correct its notes meanwhile."""
+        if not self.now[host.name].answers:
+            return []
+        answers = []
+        for number, stage in enumerate(progress.plan.stages):
+            if stage.phase == "work" and host.name in stage.members:
+                for position, stored in enumerate(stage.steps):
+                    lane = replace(host.lane, stage=number, step=position)
+                    at_step = Host(host.batch, lane, host.machine, host.desired, host.applied)
+                    try:
+                        answers.append(load(stored).was_done(at_step, self.made))
+                    except Trouble:
+                        answers.append(False)
+        return [answer for answer in answers if answer is not None]
 
     def mend_desired(self, name: str, desired: DesiredState) -> None:
         now = self.now[name]
@@ -149,14 +195,17 @@ class CatchUp:
 
     def drop_released_holds(self, name: str, desired: DesiredState) -> None:
         """Only those of runs. A person's is put back, since a gate can also be lost."""
+        now = self.now[name]
         for hold in desired.gate_holds:
-            if not self.now[name].has_released(hold.owner):
+            if not now.has_released(hold.owner):
                 if hold.run and not (hold.notice or hold.cut_off):
                     desired.hold(replace(hold, fits_until=0))  # Its turn may have come since.
             elif hold.run:
                 desired.release_run(hold.run)
             elif hold.until is None or time.time() < hold.until:
                 self.news[HELD_AGAIN].append(name)
+        if desired.submissions_refused() and now.refuses_submissions is False:
+            self.news[HELD_AGAIN].append(name)
 
     def adopt_holds(self, name: str, desired: DesiredState) -> None:
         """A gate that nobody holds would be opened, though its host may be broken or half upgraded."""
@@ -185,22 +234,4 @@ class CatchUp:
             self.news[UNEXPLAINED].append(name)
         if now.refuses_submissions and not desired.submissions_refused():
             desired.hold(Hold(OWNER, "its queue is being drained", time.time(), refuses_submissions=True))
-            self.news[UNEXPLAINED].append(name)
-
-
-def has_been_done(progress: Progress, host: Host, restarted: bool) -> bool:
-    """By the records that the run's own commands leave on the host."""
-    stages = (each for each in progress.plan.stages if each.phase == "work" and host.name in each.members)
-    commands = {
-        step.get("command", "reboot")
-        for stage in stages
-        for step in stage.steps
-        if step["step"] in ("Ran", "Rebooted")
-    }
-    if not commands:
-        return restarted and progress.run.request.workflow in ("restart", "upgrade")
-    try:
-        outcomes = {name: host.shell.once(host.machine, marker(host, name)) for name in commands}
-    except Trouble:
-        return False
-    return all(each.rebooted if name == "reboot" else each.status == 0 for name, each in outcomes.items())
+            self.news[QUEUE_HELD].append(name)

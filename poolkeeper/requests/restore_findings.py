@@ -14,13 +14,13 @@ LONGEST_REASONS = 2000
 
 
 class HostNow(Struct):
-    """`closed` is None where that cannot be told. `holds` has the gate's reasons, by owner."""
+    """None stands for what cannot be told. `holds` has the gate's reasons, by owner."""
 
     answers: bool = True
     running: list[str] = []
     closed: bool | None = None
     holds: dict[str, str] = {}
-    refuses_submissions: bool = False
+    refuses_submissions: bool | None = None
 
     @property
     def is_off(self) -> bool:
@@ -41,7 +41,7 @@ def ask(host: Host) -> HostNow:
                 stamp, queue_stamp = stamp_name(host.site), queue_stamp_name(host.site)
                 loaded = host.condor.settings(daemon.address, [stamp, queue_stamp, REASON])
                 now.closed, reason = bool(loaded[stamp]), loaded[REASON].strip('"')
-                now.refuses_submissions |= bool(loaded[queue_stamp])
+                now.refuses_submissions = now.refuses_submissions or bool(loaded[queue_stamp])
             elif "STARTD" in name:
                 now.closed = bool(host.condor.startd(daemon.address, host.site).stamp)
                 with suppress(Fault):

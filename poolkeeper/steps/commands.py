@@ -102,6 +102,9 @@ class Ran(Once, frozen=True):
     def text(self, host: Host) -> str | None:
         return host.command(self.command) or self.otherwise
 
+    def was_done(self, host: Host, since: float) -> bool:
+        return self.outcome(host).status == 0
+
 
 class Rebooted(Once, frozen=True):
     """The host has rebooted."""
@@ -129,12 +132,14 @@ class Rebooted(Once, frozen=True):
             return Waiting(f"it to come back from its reboot ({trouble})")
         if not outcome.started:
             return Needed()
-        if outcome.rebooted:  # A ledger from a backup may know nothing of the command that did it.
-            host.notes.restarted = False  # So that no newer master is waited for.
-            return Done()
         if outcome.status and outcome.status < KILLED:
             raise failed(host, self.name(host), f"the reboot command failed with {complaint(outcome)}")
         return Waiting("it to go down for its reboot")
+
+    def was_done(self, host: Host, since: float) -> bool:
+        if rebooted := self.outcome(host).rebooted:
+            host.notes.boot_ids.setdefault(self.name(host), "an earlier boot")  # So that `check` agrees.
+        return rebooted
 
     def gave_up(self, host: Host) -> None:
         """A retry sends the command again, but only if the host is still in the same boot."""

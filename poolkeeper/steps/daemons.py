@@ -56,6 +56,9 @@ class Off(Step, frozen=True):
         else:
             host.send(Command.DAEMONS_OFF)
 
+    def was_done(self, host: Host, since: float) -> None:
+        return None  # It only prepares for other steps.
+
 
 class HeldOff(Step, frozen=True):
     """The daemons stay off if the master restarts."""
@@ -137,6 +140,10 @@ class Restarted(Step, frozen=True):
         host.send(Command.RESTART)
         host.notes.restarted = True
 
+    def was_done(self, host: Host, since: float) -> bool:
+        """A new master does not say who restarted it, so it does not show that a run has started."""
+        return bool(host.run.started) and (host.notes.restarted or has_restarted(host, since))
+
 
 class Refreshed(Step, frozen=True):
     """The master has no new binary left to find, which would make it evict jobs later."""
@@ -156,6 +163,9 @@ class Refreshed(Step, frozen=True):
             host.send(Command.RESTART)
         else:
             host.send(Command.RECONFIG)  # It then looks at once, and finds even a binary of the same build.
+
+    def was_done(self, host: Host, since: float) -> None:
+        return None  # It only tidies up after other steps.
 
 
 class On(Step, frozen=True):
@@ -240,6 +250,13 @@ class On(Step, frozen=True):
 
 def pids(host: Host) -> set[int]:
     return {daemon.pid for daemon in host.running().values()}
+
+
+def has_restarted(host: Host, since: float) -> bool:
+    """As far as the collector can tell."""
+    with suppress(Fault):
+        return any(ad.started >= int(since) for ad in host.ads("MASTER"))
+    return False
 
 
 def has_new_binary(host: Host) -> bool:

@@ -13,6 +13,7 @@ from poolkeeper.errors import Failure, Fault, Trouble
 from poolkeeper.pool.selection import folded
 from poolkeeper.steps.checks import complaint
 from poolkeeper.steps.commands import marker
+from poolkeeper.steps.daemons import has_restarted
 from poolkeeper.steps.outage import BeforeTheCut, lanes_in_tier, other_outages, tell_people, tier, times_of
 from poolkeeper.values import clock
 
@@ -89,6 +90,11 @@ class OutageOver(Step, frozen=True):
         if was_off and not host.notes.powered_off:
             tell_people(host, f"It has booted, though the outage lasts until {clock(end)}. It stays closed.")
         return until_the_end(end)
+
+    def was_done(self, host: Host, since: float) -> bool:
+        """Its end may have been brought forward since."""
+        times, now = times_of(host), time.time()
+        return now >= times.end or (now >= times.start and has_restarted(host, max(since, times.start)))
 
 
 def until_the_end(end: float) -> Waiting:

@@ -8,30 +8,22 @@ import pytest
 
 from poolkeeper.engine.store import backup, dump
 from poolkeeper.engine.store.keys import FORMAT, key
+from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Refused
 from poolkeeper.requests import tokens
 from poolkeeper.requests.restore import Restore
+from poolkeeper.requests.rights import Caller
 from sandbox import until
 from sandbox.simulated import NEW_BUILD, sample
+from sandbox.simulated.host import SimulatedHost
+from tests.integration.restoring import back_up, lose_ledger, restore
 
 SAMPLE = Path(__file__).with_name("ledgers") / f"format-{FORMAT}-reboot.jsonl"
 
 
-def back_up(site):
-    site.cli("backup", str(path := site.folder / "ledger.backup"))
-    return str(path)
-
-
-def lose_ledger(site):
-    for worker in site.workers:
-        worker.kill()
-        worker.wait()
-    site.ledger.redis.flushall()
-
-
 def holds(site):
     return {
-        name[:5]: [hold.owner for hold in each.holds]
+        name.partition(".")[0]: [hold.owner for hold in each.holds]
         for name, each in site.ledger.desired().items()
         if each.holds
     }
@@ -54,8 +46,7 @@ def test_a_restored_reboot_goes_on_from_where_the_hosts_are_and_keeps_later_hold
     site.await_waiting(site.submit("restart wn005 --max-out 2"), "wn005", "1 job")
     lose_ledger(site)
     since = len(pool.log)
-    said = site.cli("restore", path).stdout
-    site.start_worker()
+    said = restore(site, path)
 
     assert "finished with wn001,wn002" in said and f"poolkeeper resume {run}" in said
     assert site.ledger.run(run).state == "paused" and tokens.find(site.ledger, secret)
@@ -88,8 +79,7 @@ def test_a_restored_upgrade_installs_nothing_twice_and_leaves_the_pool_on(site, 
         site.workers[0].wait(90)
     lose_ledger(site)
 
-    site.cli("restore", path)
-    site.start_worker()
+    restore(site, path)
     site.command(verb, run)
 
     assert site.settled(run).state == {"resume": "succeeded", "cancel": "cancelled"}[verb]
@@ -111,8 +101,7 @@ def test_work_that_was_called_off_after_the_backup_does_not_start_again(new_site
     site.pool["wn003"].cut = True
     lose_ledger(site)
 
-    said = site.cli("restore", path).stdout
-    site.start_worker()
+    said = restore(site, path)
 
     assert "held again: wn002" in said and "`poolkeeper thaw`" in said
     assert holds(site) == {"wn002": ["root"], "wn003": ["restore"]}
@@ -124,7 +113,8 @@ def test_work_that_was_called_off_after_the_backup_does_not_start_again(new_site
 def test_a_restore_is_refused_with_nothing_changed(new_site):
     site = new_site(workers=0, config='keep_history = "3650d"')
     sample.restore(site, SAMPLE)
-    redis, path = site.ledger.redis, Path(back_up(site))
+    redis, path = site.ledger.redis, site.folder / "ledger.backup"
+    site.cli("backup", str(path))
 
     def refusal(*options):
         before = list(dump.commands(redis))
@@ -209,18 +199,131 @@ def test_a_file_is_whole_or_refused_and_a_failed_backup_keeps_the_last(new_site,
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == whole
 
 
-def test_a_run_that_was_queued_at_the_backup_reboots_no_host_a_second_time(site):
+def test_a_run_that_was_queued_at_the_backup_goes_on_from_where_the_hosts_are(site):
+    pool = site.pool
     site.cli("freeze", "--reason", "not yet")
-    site.await_status(run := site.submit("reboot wn001"), "frozen")
+    site.await_status(run := site.submit("reboot wn[001-002] --max-out 2"), "frozen")
     path = back_up(site)
+    pool["wn002"].seconds["advertise"] = 3600
     site.cli("thaw")
-    assert site.settled(run).state == "succeeded"
+    site.await_waiting(run, "wn002", "its master to register")
+    until(lambda: site.lane(run, "wn001").state == "done", 90, "wn001 to be done")
     lose_ledger(site)
+    pool["wn002"].advertise()
+    pool["wn001"].add_job()
 
-    site.cli("restore", path)
-    site.start_worker()
+    assert "finished with wn001" in restore(site, path)
+    assert holds(site) == {"wn002": [f"run {run}"]}
     site.cli("thaw")
     site.command("resume", run)
 
     assert site.settled(run).state == "succeeded"
-    assert site.pool.hosts_that("rebooted") == ["wn001"] and site.pool["wn001"].as_found
+    assert sorted(pool.hosts_that("rebooted")) == ["wn001", "wn002"]
+    assert all(host.as_found for host in pool.execute)
+
+
+def test_a_run_whose_approval_was_lost_is_cancelled(new_site):
+    site = new_site(config='people.olga = { role = "operator" }')
+    run = site.submit("reboot wn001 --jobs evict", Caller("olga", "operator", "cli"))
+    assert site.ledger.run(run).state == "awaiting-approval"
+    path = back_up(site)
+    site.command("approve", run)
+    assert site.settled(run).state == "succeeded"
+    lose_ledger(site)
+
+    assert "lacks its approval" in site.cli("restore", path).stdout
+    assert site.ledger.run(run).state == "cancelled"
+
+
+SITE_WORKFLOWS = """
+from poolkeeper.engine.step import Step
+from poolkeeper.engine.workflow import Hosts, workflow
+from poolkeeper.steps.commands import Ran
+from poolkeeper.steps.emptying import Empty
+from poolkeeper.steps.eviction import WAIT
+from poolkeeper.steps.gate import Closed, Reopened
+
+
+class Flashed(Step, frozen=True):
+    def needs(self):
+        return "empty"
+
+    def apply(self, host):
+        host.shell.attempt(host.machine, "touch flashed")
+
+
+class SeenFlashed(Flashed, frozen=True):
+    def was_done(self, host, since):
+        return host.shell.attempt(host.machine, "test -e flashed").status == 0
+
+
+@workflow(changes_hosts=False)
+def flash(plan, hosts: Hosts, *, seen: bool = False):
+    plan.each("Fetch", hosts, Ran("health", when_empty=False))
+    plan.each("Flash", hosts, Closed(), Empty(WAIT), SeenFlashed() if seen else Flashed(), Reopened())
+"""
+
+
+def test_a_sites_own_step_says_whether_it_was_done(new_site):
+    site = new_site(workers=0)
+    (folder := site.folder / "workflows").mkdir(mode=0o700)
+    (folder / "flash.py").write_text(SITE_WORKFLOWS)
+    (folder / "flash.py").chmod(0o600)
+    site.configure(f'workflows_dir = "{folder}"')
+    site.start_worker()
+    for name in ("wn001", "wn002"):
+        site.pool[name].add_job()
+    site.cli("flash", "wn001", "--seen", "--yes", "--detach")
+    site.cli("flash", "wn002", "--yes", "--detach")
+    site.await_waiting(1, "wn001", "1 job")
+    site.await_waiting(2, "wn002", "1 job")
+    path = back_up(site)
+    site.pool["wn001"].end_jobs()
+    site.command("cancel", 2)
+    assert [site.settled(run).state for run in (1, 2)] == ["succeeded", "cancelled"]
+    lose_ledger(site)
+
+    said = site.cli("restore", path).stdout
+
+    assert "Run 1 had finished with wn001" in said and "Run 2 skips wn002" in said
+
+
+def test_queues_that_were_drained_or_released_since_the_backup_refuse_jobs(site):
+    queue, before = site.pool["ap"], back_up(site, "before")
+    site.run("drain-queue ap --reason retiring")
+    drained = back_up(site, "drained")
+    lose_ledger(site)
+
+    assert "Refusing new jobs since the backup, and now held by `restore`: ap" in restore(site, before)
+    assert not site.ledger.desired()[queue.name].gate_holds
+    site.run("online ap --force")
+    assert not queue.refusals
+    lose_ledger(site)
+
+    assert "held again: ap" in restore(site, drained)
+    until(lambda: queue.refusals, 90, "the queue to refuse jobs again")
+    assert holds(site) == {"ap": ["root"]}
+
+
+def test_two_pools_in_one_ledger_are_each_restored(new_site):
+    far = 'pools = { main = {}, far = { collector = "cm.far.test", domains = ["far.test"] } }'
+    site = new_site(workers=0, config=far)
+    host = site.pool.hosts["wn009.far.test"] = SimulatedHost(site.pool, "wn009.far.test", ["STARTD"])
+    for name in ("main", "far"):
+        site.workers.append(site.spawn("--pool", name, "worker"))
+    host.add_job()
+    site.run("offline wn001 --reason disk")
+    site.cli("--pool", "far", "reboot", "wn009", "--prove", "none", "--yes", "--detach")
+    site.await_waiting(2, host.name, "1 job")
+    path = back_up(site)
+    site.run("offline wn002 --reason fan")
+    host.end_jobs()
+    assert site.settled(2).state == "succeeded"
+    lose_ledger(site)
+
+    about_main, about_far = site.cli("restore", path).stdout.split("`poolkeeper --pool far`")
+
+    assert "still held: wn002" in about_main and "Run 2" not in about_main
+    assert "Run 2 had finished with wn009" in about_far and "resume 2" in about_far
+    assert holds(site) == {"wn001": ["root"], "wn002": ["root"]}
+    assert not Ledger(site.redis_url, "far").desired()[host.name].holds

@@ -11,6 +11,8 @@ from poolkeeper.errors import Refused
 from poolkeeper.requests import tokens
 from sandbox import until
 from sandbox.serving import Served
+from sandbox.simulated.site import ADMIN
+from tests.integration.restoring import back_up, lose_ledger, restore
 from tests.standins import PATIENCE
 
 CONFIG = """
@@ -201,3 +203,48 @@ def test_the_workers_own_host_is_left_on(new_site):
     for host in ("wn001", "wn002"):
         site.await_waiting(run, host, "the end of the outage")
     assert site.pool.hosts_that("down") == ["wn002"] and not site.pool["wn001"].running
+
+
+def test_a_restored_notice_goes_on_letting_short_jobs_start(site):
+    run, host = announce(site, start="2h", end="3h"), site.pool["wn001"]
+    for name in site.pool.hosts:
+        site.await_waiting(run, name, "the outage, at")
+    path = back_up(site)
+    lose_ledger(site)
+
+    for each in site.pool.hosts.values():
+        each.cut = True
+    assert "No master" in site.cli("restore", path, status=2).stderr
+    for each in site.pool.hosts.values():
+        each.cut = False
+    _, said = restore(site, path).splitlines()
+    assert f"poolkeeper resume {run}" in said
+    site.command("resume", run)
+    site.cli("amend", str(run), "--from", "5h", "--until", "6h")
+
+    until(lambda: host.admits(4 * 3600), PATIENCE, "the new time")
+    assert all([hold.run for hold in each.holds] == [run] for each in site.ledger.desired().values())
+
+
+@pytest.mark.parametrize(("since", "verb"), [("begun", "resume"), ("begun", "cancel"), ("ended", "resume")])
+def test_a_restored_outage_brings_back_the_hosts_that_went_off_after_the_backup(site, since, verb):
+    run = announce(site, "wn[001-002]", start="1h", end="2h")
+    for name in ("wn001", "wn002"):
+        site.await_waiting(run, name, "the outage, at")
+    site.command("pause", run)
+    site.handler.amend(run, {"from": "8s"}, ADMIN)
+    path = back_up(site)
+    site.command("resume", run)
+    await_off(site, "wn001", "wn002")
+    if since == "ended":
+        end_now(site, run)
+        site.settled(run)
+    lose_ledger(site)
+
+    restore(site, path)
+    site.command(verb, run)
+    if (since, verb) == ("begun", "resume"):
+        end_now(site, run)
+
+    assert site.settled(run).state == {"resume": "succeeded", "cancel": "cancelled"}[verb]
+    assert all(host.as_found for host in site.pool.execute) and len(site.pool.hosts_that("down")) == 2

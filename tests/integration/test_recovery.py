@@ -36,6 +36,26 @@ def test_a_worker_that_dies_just_after_it_sent_reboot_causes_one_reboot(new_site
     assert "recovered" in [event.kind for event in site.ledger.events()]
 
 
+def test_a_reboot_between_two_looks_is_not_proved_by_the_old_masters_ad(site):
+    pool, host = site.pool, site.pool["wn001"]
+    host.seconds |= {"reboot": 3600, "advertise": 3600}
+
+    def reboot_as_its_marker_is_read(_, call):
+        if call[0] == "once" and not call[-1] and not pool.hosts_that("down"):
+            with pool.lock:
+                address = host.address
+                host.power_off()
+                host.boot()
+                host.address = address  # As on a fixed port, where the old ad leads to the new master.
+
+    pool.before_call = reboot_as_its_marker_is_read
+    run = site.submit("reboot wn001")
+    site.await_waiting(run, "wn001", "its master to register")
+    assert host.closed
+    host.advertise()
+    assert site.settled(run).state == "succeeded"
+
+
 def test_an_upgrade_outlives_redis_being_killed_in_mid_install(site):
     site.pool.when("ran", site.redis.kill)
     follower = site.spawn("upgrade", "--yes")

@@ -28,6 +28,10 @@ class Outage(Struct, frozen=True):
         """Jobs must end by then."""
         return self.start - self.margin
 
+    def may_be_off(self, now: float) -> bool:
+        """Whether it would explain that no host answers."""
+        return self.vacate_at <= now
+
     @property
     def unlimited_until(self) -> float:
         return min(self.start - self.lead, self.close_at)
