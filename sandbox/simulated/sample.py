@@ -4,17 +4,15 @@ Before raising the ledger's format, keep samples of it: python -m sandbox.simula
 """
 
 import json
-import re
 import sys
 from pathlib import Path
 
 from poolkeeper.engine.store import dump
-from poolkeeper.engine.store.keys import FORMAT
+from poolkeeper.engine.store.keys import FORMAT, OF_PROCESSES
 from poolkeeper.requests import tokens
 from sandbox.simulated import SimulatedPool, Site
 
 CONFIG = 'windows.later = { cron = "0 0 29 2 *", timezone = "UTC", duration = "1m" }'
-PASSING = re.compile(".*:(worker|loop|answer|lease).*")  # Unlike a backup, it keeps tickets and messages.
 
 
 def mid_upgrade(site: Site) -> None:
@@ -54,7 +52,8 @@ def record(folder: Path) -> None:
             worker, redis = site.start_worker(), site.ledger.redis
             bring_about(site)
             worker.wait()
-            lines = (f"{json.dumps(command)}\n" for command in dump.commands(redis, PASSING))
+            # Unlike a backup, it keeps tickets and messages.
+            lines = (f"{json.dumps(command)}\n" for command in dump.commands(redis, OF_PROCESSES))
             (folder / f"format-{FORMAT}-{name}.jsonl").write_text("".join(lines))
 
 

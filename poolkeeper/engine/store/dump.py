@@ -1,26 +1,19 @@
 """A ledger as the Redis commands that would make it again."""
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import batched, chain
 from typing import Any
 
-from poolkeeper.engine.store.keys import key
+from poolkeeper.engine.store.keys import TRANSIENT, key, matching
 
 type Command = list[str]
 type Kinds = dict[str, str]
 
 VERBS = {"SET", "HSET", "SADD", "RPUSH", "ZADD", "XADD", "PEXPIREAT"}
-PASSING = re.compile(
-    key(r"(_kombu\..*|unacked.*|restoring|answer:.*|chat:proposal:.*|chat:\w+:turn")
-    + r"|[^:]+:(queue.*|tickets|changes|questions|rules-wake|loop|term|workers|(worker|lease):.*))",
-    re.DOTALL,
-)
-"""What only living processes have a use for, such as leases, messages and a chat's unconfirmed requests."""
 PAGE = 1000
 
 
-def commands(redis: Any, left_out: re.Pattern[str] = PASSING) -> Iterator[Command]:
+def commands(redis: Any, left_out: Iterable[str] = TRANSIENT) -> Iterator[Command]:
     """The ledger at one moment, while workers go on. History is read afterwards, so that they never wait."""
     ended = ended_runs(redis)
     while True:
@@ -60,9 +53,10 @@ def ended_runs(redis: Any) -> set[str]:
     return set(redis.hkeys(key("runs"))).difference(*unended)
 
 
-def keys_apart(redis: Any, ended: set[str], left_out: re.Pattern[str]) -> tuple[Kinds, Kinds]:
+def keys_apart(redis: Any, ended: set[str], left_out: Iterable[str]) -> tuple[Kinds, Kinds]:
     """The type of each key: those that may be changing, and those of the runs that have ended."""
-    wanted = [name for name in names(redis) if not left_out.fullmatch(name) and name != key("events")]
+    unwanted = matching([*left_out, "events"])
+    wanted = [name for name in names(redis) if not unwanted.fullmatch(name)]
     pipeline = redis.pipeline(transaction=False)
     for name in wanted:
         pipeline.type(name)
