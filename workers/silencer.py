@@ -56,7 +56,7 @@ class Silencer:
                 if lane.was_changed
                 and (
                     lane.has_host
-                    or (run.scope == "outage" and lane.open and lane.is_out and not lane.notes.is_overdue)
+                    or (run.has_fixed_times and lane.open and lane.is_out and not lane.notes.is_overdue)
                 )
             )
             for hosts in batched(down, HOSTS_IN_ONE, strict=False):

@@ -57,7 +57,7 @@ def amend(progress: OpenRun, order: Order) -> bool:
             progress.edit(lane).move(lane.stage, 0, time.time())
         elif lane.state == "waiting":
             progress.edit(lane).due = min(lane.due, time.time())
-    for lane in progress.in_state("waiting") if progress.run.scope == "outage" else ():
+    for lane in progress.in_state("waiting") if progress.run.has_fixed_times else ():
         progress.edit(lane).due = min(lane.due, time.time())
     progress.run.stopping = ""
     return True

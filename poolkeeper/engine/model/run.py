@@ -64,6 +64,11 @@ class Run(Struct, omit_defaults=True):
         return self.scope not in ("holds", "none")
 
     @property
+    def has_fixed_times(self) -> bool:
+        """As a power cut has. Nothing can put it off, and its hosts stay in service until it is near."""
+        return self.scope == "outage"
+
+    @property
     def settled(self) -> bool:
         """Nothing more happens until a person acts."""
         return self.state in ("succeeded", "failed", "cancelled") and not (self.orders or self.undo_due)

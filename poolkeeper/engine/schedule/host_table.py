@@ -65,11 +65,8 @@ class HostTable:
 def place_of(progress: Progress, lane: Lane) -> Place | None:
     if lane.state == "failed":
         return "failed" if lane.is_out else None
-    if (
-        progress.run.ended
-        or not lane.open
-        or (progress.run.scope == "outage" and not lane.notes.outage_is_near)
-    ):
+    is_only_announced = progress.run.has_fixed_times and not lane.notes.outage_is_near
+    if progress.run.ended or not lane.open or is_only_announced:
         return None
     stage = progress.stage_of(lane)
     if lane.has_host:
@@ -77,7 +74,7 @@ def place_of(progress: Progress, lane: Lane) -> Place | None:
         return "being proved" if is_past_changes else "being worked on"
     if not lane.is_out:
         return None
-    if progress.run.scope == "outage" and lane.was_changed:
+    if lane.notes.outage_is_near and lane.was_changed:
         return "being worked on"
     is_drained = lane.step >= stage.rolling.drained_at if stage.rolling else stage.reserves_at(lane.step)
     return "empty" if is_drained and not lane.wait else "draining"

@@ -56,7 +56,7 @@ class Line:
     def waits_for_start(self, progress: Progress) -> bool:
         """A run from before a shutdown would otherwise turn daemons on again, with nobody watching."""
         run = progress.run
-        if run.scope == "outage" or not (self.shutdown and run.takes_hosts):
+        if run.has_fixed_times or not (self.shutdown and run.takes_hosts):
             return False
         if progress.plan.takes_over or run.id == self.shutdown.run:
             return False
@@ -91,7 +91,7 @@ class Line:
 
     def join(self, progress: Progress, wants_to_go: bool) -> None:
         run = progress.run
-        if run.scope == "outage" and not run.ended:
+        if run.has_fixed_times and not run.ended:
             near = (lane for lane in progress.open_lanes if lane.notes.outage_is_near and lane.is_out)
             self.in_outage |= dict.fromkeys((lane.host for lane in near if not lane.notes.is_overdue), run)
         elif has_the_pool(progress):

@@ -57,7 +57,7 @@ def permit(config: Config, run: Run, plan: Plan, now: float, declared: Freeze | 
 def heeds_freezes(run: Run, plan: Plan) -> bool:
     """A freeze never keeps people from holding a bad host or turning a pool on, and power does not wait."""
     request = run.request
-    if run.scope == "outage":
+    if run.has_fixed_times:
         return False
     return not request.override_freeze and (
         request.is_scheduled or (run.takes_hosts and plan.turns_pool != "on")
