@@ -1,10 +1,10 @@
-"""Pauses between tries at delivering a message."""
+"""Pauses between tries, as at delivering a message or at reaching a host."""
 
 import time
 
 
 class BackOff:
-    """One pause for each recipient, which doubles with each failure in a row."""
+    """One pause for each name, which doubles each time until it is reset."""
 
     def __init__(self, shortest: float, longest: float) -> None:
         self.shortest, self.longest = shortest, longest
@@ -14,13 +14,18 @@ class BackOff:
     def is_paused(self, name: str) -> bool:
         return time.monotonic() < self.until.get(name, 0)
 
-    def failed(self, name: str) -> None:
+    def pause(self, name: str) -> float:
+        """Returns for how long."""
         pause = self.next_pause.get(name, self.shortest)
         self.until[name], self.next_pause[name] = time.monotonic() + pause, min(self.longest, 2 * pause)
+        return pause
 
-    def succeeded(self, name: str) -> None:
+    def reset(self, name: str) -> None:
         self.next_pause.pop(name, None)
         self.until.pop(name, None)
+
+    def no_longer_paused(self) -> set[str]:
+        return {name for name in self.until.copy() if not self.is_paused(name)}
 
     def first_to_end(self) -> float:
         """By `time.monotonic`, or 0 if nobody is paused."""

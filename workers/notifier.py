@@ -74,10 +74,10 @@ class Notifier:
         events = [event for _, event in news if self.matters(event)]
         if not events or send(url, f"poolkeeper: pool {self.pool.name}", digest(self.ledger, events)):
             self.ledger.redis.hset(places, name, news[-1][0])
-            self.back_off.succeeded(name)
+            self.back_off.reset(name)
         else:
             log.warning("a notification was not delivered, and will be sent again", to=shown)
-            self.back_off.failed(name)
+            self.back_off.pause(name)
 
     def matters(self, event: Event) -> bool:
         if event.pool != self.pool.name or event.kind not in HEADLINES or time.time() - event.time > STALE:

@@ -136,10 +136,10 @@ class OwnerMailer:
             return True
         if not server.send(owner, mail):
             log.warning("a mail was not delivered, and will be sent again", owner=owner, run=run)
-            self.back_off.failed(owner)
+            self.back_off.pause(owner)
             return False
         self.ledger.redis.hset(name, owner, which)
-        self.back_off.succeeded(owner)
+        self.back_off.reset(owner)
         return True
 
 

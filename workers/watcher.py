@@ -20,6 +20,7 @@ from poolkeeper.pool.condor.facts import Load
 from poolkeeper.steps.enforcing import enforce_holds
 from poolkeeper.steps.eviction import listing
 from poolkeeper.steps.gate import HoldsInForce
+from poolkeeper.workers.back_off import BackOff
 from poolkeeper.workers.expiry import end_expired_holds
 
 QUIET_POLL = 30  # With no host held.
@@ -38,7 +39,7 @@ class Watcher:
         self.polled = self.audited = 0.0
         self.took_stock = time.monotonic()
         self.visited: dict[str, float] = {}
-        self.back_off: dict[str, tuple[float, float]] = {}
+        self.back_off = BackOff(SHORTEST_BACK_OFF, LONGEST_BACK_OFF)
         self.unsettled: set[str] = set()  # Those that the last visit did not put right.
         self.visiting: set[str] = set()
         self.cleared: dict[str, int] = {}  # The serial at which a host was known to have no gated schedd.
@@ -62,13 +63,12 @@ class Watcher:
             *self.unproven(desired),
             *self.due_for_audit(with_files, now),
         } - self.visiting
-        for host, (until, _) in self.back_off.copy().items():
-            if until < now and host not in wrong and host not in self.visiting:
-                del self.back_off[host]  # Its next trouble is a new one.
+        for host in self.back_off.no_longer_paused() - wrong - self.visiting:
+            self.back_off.reset(host)  # Its next trouble is a new one.
         in_mid_step = {host for ticket in self.ledger.tickets().values() for host in ticket.hosts}
         for host in wrong - in_mid_step:
             settled = abs(time.time() - desired.get(host, DesiredState()).serial / 1000) > HEAD_START
-            if settled and now >= self.back_off.get(host, (0, 0))[0]:
+            if settled and not self.back_off.is_paused(host):
                 self.visiting.add(host)
                 self.visitors.submit(self.visit, host, reopening.get(host))
         if now - self.took_stock > INVENTORY_POLL:
@@ -133,10 +133,12 @@ class Watcher:
         except Exception:
             log.exception("restoring a host crashed", host=name)
         finally:
-            (self.unsettled.discard if settled else self.unsettled.add)(name)
-            pause = SHORTEST_BACK_OFF if settled else 2 * self.back_off.get(name, (0, 1))[1]
-            pause = min(LONGEST_BACK_OFF, pause)
-            self.back_off[name] = time.monotonic() + pause, pause
+            if settled:
+                self.unsettled.discard(name)
+                self.back_off.reset(name)
+            else:
+                self.unsettled.add(name)
+            pause = self.back_off.pause(name)
             self.visiting.discard(name)
             # A dead host never reopens, and must not keep its place for good.
             if reopening and (settled or pause == LONGEST_BACK_OFF):
