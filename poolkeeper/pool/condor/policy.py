@@ -18,7 +18,12 @@ POLICY = ["START", "MAXJOBRETIREMENTTIME", "DAEMON_SHUTDOWN", "DAEMON_SHUTDOWN_F
 POLICY += [name + end for name in ("PREEMPT", "SUSPEND", "WANT_SUSPEND") for end in ("", *UNIVERSES.values())]
 ANY_JOB = {"Owner": "nobody", "JobUniverse": 5, "RequestCpus": 1, "RequestMemory": 1, "RequestDisk": 1}
 PERIODIC = re.compile(r"SYSTEM_PERIODIC_(HOLD|REMOVE|VACATE)(?!.*_(NAMES|REASON|SUBCODE)$)\w*")
-MEASURED = re.compile(r"\b\w+(?:Usage|SetSize(?:Kb)?)\b", re.IGNORECASE)
+# The figures that a job's starter reports only after a while, and what they are taken to be until then.
+MEASURED = (
+    r"\w+(?:Usage|SetSize(?:Kb)?)|(?:Recent)?Block(?:Read|Write)(?:s|K?Bytes)"
+    r"|Network(?:In|Out)|IOWait|ScratchDirFileCount"
+)
+A_LITTLE = 0.1
 MOST_NAMED = 1000
 
 
@@ -35,7 +40,7 @@ def on_slots(startd: str, collectors: list[str], knobs: dict[str, str]) -> Polic
         old, new = with_start(slot, loaded), with_policy(slot, knobs, loaded)
         effect.fault = effect.fault or fault_in_start(new, job)
         effect.refuses |= answer("START", old, job) is True and answer("START", new, job) is not True
-        if running and is_evicted(new, once_measured(job, policy), is_known=running in told):
+        if running and any(is_evicted(new, ad, running in told) for ad in (job, once_measured(job, policy))):
             effect.evicts.append(label(running, value(slot, "RemoteOwner", "")))
     return effect
 
@@ -43,9 +48,20 @@ def on_slots(startd: str, collectors: list[str], knobs: dict[str, str]) -> Polic
 def once_measured(job: Any, policy: str) -> Any:
     """A job that has just started has reported no use of anything yet. It will use at least a little."""
     copy = classad2.ClassAd(dict(job))
-    for name in MEASURED.findall(policy):
-        copy[name] = value(job, name, 0.1)
+    for name in re.findall(rf"\b(?:{MEASURED})\b", policy, re.IGNORECASE):
+        copy[name] = value(job, name, A_LITTLE)
     return copy
+
+
+def now_or_once_measured(rule: str) -> str:
+    """As `once_measured`, for a schedd to evaluate over its own ads."""
+
+    def with_default(found: re.Match[str]) -> str:
+        return found["string"] or f"({found[0]} ?: {A_LITTLE})"
+
+    string_or_figure = rf'(?P<string>"(?:\\.|[^"\\])*")|\b(?:\w+\.)?(?:{MEASURED})\b'
+    later = re.sub(string_or_figure, with_default, rule, flags=re.IGNORECASE)
+    return f"(({rule}) ?: false) || (({later}) ?: false)"
 
 
 def label(job: str, owner: str) -> str:
@@ -144,7 +160,7 @@ def is_evicted(slot: Any, job: Any, is_known: bool) -> bool:
 def on_queue(schedd: str, changed: dict[str, str]) -> PolicyEffect:
     """`changed` are the schedd's settings that differ on disk."""
     rules = [text for name, text in changed.items() if PERIODIC.fullmatch(name.rpartition(".")[2])]
-    hit = [f"(({text}) ?: false)" for text in rules if not unparsable({"": text})]
+    hit = [now_or_once_measured(text) for text in rules if not unparsable({"": text})]
     queue, most = htcondor2.Schedd(located(schedd)), changed.get("MAX_JOBS_RUNNING", "")
     allowed = None if unparsable({"": most}) else classad2.ExprTree(most).eval()
     # A schedd evicts jobs until it has no more running than this.
