@@ -100,6 +100,7 @@ def test_a_config_that_parses_is_still_refused_if_it_would_do_harm(new_lab, keep
         ("wn001", ["JOB_RENICE_INCREMENT=5G"], "line 1 of its own settings"),
         ("wn001", ["CONDOR_HOST=typo"], "would not reach its collector"),
         ("ap", ['SYSTEM_PERIODIC_REMOVE=Owner == "alice"'], f"#{job.id} (alice)"),
+        ("ap", ["SYSTEM_PERIODIC_HOLD=GPUsMemoryUsage < 100"], f"#{job.id} (alice)"),  # Not reported.
         ("ap", ["MAX_JOBS_RUNNING=0"], f"#{job.id} (alice)"),
     ]:
         request = "reconfig", host, *(word for each in settings for word in ("--set", each))
