@@ -9,6 +9,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from poolkeeper.engine.model.desired_state import Hold
+from poolkeeper.engine.model.lane import Lane
 from poolkeeper.engine.model.plan import Plan
 from poolkeeper.engine.model.run import Request, Run, RunState
 from poolkeeper.engine.store.keys import key
@@ -61,6 +62,9 @@ class Installation:
         self.client = server.client(self.token)
         self.names = sorted(host.name for host in site.pool.execute)
         self.host, self.job = self.names[0], "1.0"
+        self.quiet_host = self.names[
+            len(self.names) // 2
+        ]  # All the past is searched for the little that it has.
         self.store_past(size.past_runs)
         self.past = size.past_runs // 2
         self.number = self.start_reboot()
@@ -82,6 +86,7 @@ class Installation:
                 change.put_run(
                     Run(number, "main", request, "online", "none", "succeeded", now, ended=now), None
                 )
+                change.put_lanes(number, "work", [Lane(host, state="done") for host in hosts])
                 change.put_plan(number, Plan(now))
                 change.close_run(number)
                 for _ in range(EVENTS_A_RUN):

@@ -4,6 +4,7 @@ import click
 
 from poolkeeper.cli.output import print_json
 from poolkeeper.cli.session import Session, pass_session
+from poolkeeper.engine.store.ledger import mention
 from poolkeeper.requests.views import event_view
 from poolkeeper.values import Time
 
@@ -28,7 +29,7 @@ from poolkeeper.values import Time
 def audit(session: Session, start: Time | None, end: Time | None, run: int | None) -> None:
     """Print every event as JSON Lines, oldest first."""
     pool = session.chosen_pool and session.pool
-    for event in session.any_ledger.events_in_order():
+    for event in session.any_ledger.events_in_order("" if run is None else mention("run", run)):
         in_span = (start is None or start <= event.time) and (end is None or event.time < end)
         if in_span and pool in (None, event.pool) and run in (None, event.run):
             print_json(event_view(event))

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.store.keys import key
-from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.engine.store.ledger import Ledger, mention
 from poolkeeper.pool.selection import folded
 from poolkeeper.requests.compliance import compliance
 from poolkeeper.requests.views import RunView, run_summary
@@ -16,6 +16,7 @@ from poolkeeper.rules.rule import VIA as RULE
 from poolkeeper.sections import Config
 from poolkeeper.workflows.undo import undone
 
+LOST = ("failed", "absent")
 Kind = Literal[
     "approval", "paused", "failed", "hosts-failed", "left-offline", "pool-off", "frozen", "not-mended", "rule"
 ]
@@ -53,17 +54,18 @@ def failure(run: Run) -> Concern:
 
 
 def of_open_runs(ledger: Ledger) -> Iterator[Concern]:
-    for run in ledger.unfinished_runs():
+    runs = ledger.unfinished_runs()
+    running = {run.id: run.phase for run in runs if run.state == "running"}
+    lost = ledger.lanes_mentioning(running, *(mention("state", state) for state in LOST))
+    for run in runs:
         if run.state == "awaiting-approval":
             yield about(run, "approval", "awaits approval", "approve")
         elif run.state == "paused":
             yield about(run, "paused", "is paused", "resume")
         elif run.state == "failed" and run.settled:
             yield failure(run)
-        elif run.state == "running":
-            lanes = ledger.lanes(run.id, run.phase).values()
-            if failed := folded(sorted(lane.host for lane in lanes if lane.state in ("failed", "absent"))):
-                yield about(run, "hosts-failed", f"goes on without {failed}", "show", failed)
+        elif failed := folded(sorted(lane.host for lane in lost.get(run.id, ()) if lane.state in LOST)):
+            yield about(run, "hosts-failed", f"goes on without {failed}", "show", failed)
 
 
 def of_hosts_left_offline(ledger: Ledger) -> Iterator[Concern]:

@@ -13,7 +13,7 @@ from poolkeeper.engine.model.records import Event
 from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.step import STEPS
 from poolkeeper.engine.store.keys import key
-from poolkeeper.engine.store.ledger import Ledger, event_ids, mention_of_run
+from poolkeeper.engine.store.ledger import Ledger, event_ids, mention
 from poolkeeper.requests.core_use import CoreSpan, CoreUse, core_use
 from poolkeeper.steps.collector import Advertised
 from poolkeeper.steps.daemons import On
@@ -87,7 +87,7 @@ class Replay:
 
     def turns(self, ended: float | None) -> dict[str, list[Turn]]:
         first, last = event_ids(self._created, ended)
-        own = mention_of_run(self._run)
+        own = mention("run", self._run)
         with self._lock:
             while page := self._ledger.redis.xrange(key("events"), self._next or first, last, count=2000):
                 for text in (entry["event"] for _, entry in page if own in entry["event"]):

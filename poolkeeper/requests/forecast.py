@@ -43,9 +43,8 @@ def forecast(pool: Pool, number: int) -> Forecast:
     if run.state != "running":
         return Forecast(None, "It is not running.")
     plan, now = pool.ledger.plan(number), time.time()
-    lanes = [
-        lane for lane in pool.ledger.lanes(number, run.phase).values() if lane.open and lane.host != POOL
-    ]
+    every = pool.ledger.lanes_without_notes(number, run.phase).values()
+    lanes = [lane for lane in every if lane.open and lane.host != POOL]
     eviction = eviction_of(plan)
     found = pool.jobs([lane.host for lane in lanes]) if lanes and eviction else []
     jobs = [job for job in found if not job.dagman]

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from poolkeeper import windows
 from poolkeeper.engine.model.outage import Outage
+from poolkeeper.engine.model.plan import Plan
 from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Trouble
@@ -59,16 +60,18 @@ def of_runs(config: Config, ledger: Ledger) -> list[Maintenance]:
         )
         for run, times, hosts in announced_outages(ledger)
     ]
-    for run in ledger.unfinished_runs():
-        is_on = run.state != "awaiting-approval" and not run.cancelled_by
-        if is_on and run.takes_hosts and run.scope != "outage":
-            found += filter(None, [of_run(config, ledger, run)])
+    are_on = (
+        run for run in ledger.unfinished_runs() if run.state != "awaiting-approval" and not run.cancelled_by
+    )
+    others = {run.id: run for run in are_on if run.takes_hosts and run.scope != "outage"}
+    for number, plan in ledger.plans(others):
+        found += filter(None, [of_run(config, ledger, others[number], plan)])
     return found
 
 
-def of_run(config: Config, ledger: Ledger, run: Run) -> Maintenance | None:
+def of_run(config: Config, ledger: Ledger, run: Run, plan: Plan) -> Maintenance | None:
     """None for one that empties no host, such as a reconfig."""
-    plan, now = ledger.plan(run.id), time.time()
+    now = time.time()
     steps = (step for stage in plan.stages if stage.phase == "work" for step in stage.steps)
     if not (policies := [step["eviction"] for step in steps if "eviction" in step]):
         return None
@@ -79,7 +82,7 @@ def of_run(config: Config, ledger: Ledger, run: Run) -> Maintenance | None:
     upcoming, evicts = start if start > now else None, evicted_under(policies)
     hosts = plan.hosts
     if run.started and run.scope == "rolling":
-        hosts &= {name for name, lane in ledger.lanes(run.id).items() if lane.open}
+        hosts &= {name for name, lane in ledger.lanes_without_notes(run.id).items() if lane.open}
     waits = [
         Duration.parse(each.get("evict_after") or "0") * (each.get("jobs") != "evict") for each in policies
     ]

@@ -5,7 +5,7 @@ a reading that comes late, as after a worker's restart, gives the same figure.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 
 from msgspec import Struct
@@ -16,7 +16,7 @@ from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.model.idle_time import HolderChange, IdlePeriod, idle_periods, times_out
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.store.keys import key
-from poolkeeper.engine.store.ledger import Change, Ledger
+from poolkeeper.engine.store.ledger import Change, Ledger, mention
 from poolkeeper.engine.store.transaction import encode
 from poolkeeper.errors import Trouble
 from poolkeeper.pool.condor.facts import Stay
@@ -91,11 +91,12 @@ def ask_schedds(pool: Pool, hosts: list[str], since: float) -> tuple[list[Stay],
     return [stay for stays in answers for stay in stays or ()], bool(answers) and None not in answers
 
 
-def stays_cut_short(ledger: Ledger, changes: list[HolderChange], hosts: Iterable[str]) -> Iterator[Stay]:
+def stays_cut_short(ledger: Ledger, changes: list[HolderChange], hosts: Container[str]) -> Iterator[Stay]:
     """A schedd forgets where a job was, once it has started again."""
     started = (run.id for run in ledger.read_open_runs() if run.started)
-    for run in {*started, *(each.run for each in changes if each.run)}:
-        for job, stopped, _ in stopped_jobs(ledger.lanes(run, hosts=hosts).values()):
+    runs = {*started, *(each.run for each in changes if each.run)}
+    for lanes in ledger.lanes_mentioning(dict.fromkeys(runs, "work"), mention("vacate_sent")).values():
+        for job, stopped, _ in stopped_jobs(lane for lane in lanes if lane.host in hosts):
             for host in job.machines:
                 yield Stay(job.start, host, job.cpus, job.started - job.clock_ahead, stopped)
 

@@ -11,15 +11,16 @@ from poolkeeper.engine.model.idle_time import holder_of
 from poolkeeper.engine.model.run import Run
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.store.keys import key
-from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.engine.store.ledger import Ledger, mention
 from poolkeeper.errors import Refused
 from poolkeeper.pool.selection import folded
 from poolkeeper.requests import metering
 from poolkeeper.requests.attention import concerns
 from poolkeeper.requests.compliance import short
-from poolkeeper.requests.evictions import stopped_jobs
+from poolkeeper.requests.evictions import StoppedJob, stopped_jobs
 from poolkeeper.requests.questions import question
 from poolkeeper.requests.status import iso
+from poolkeeper.sections import Config
 from poolkeeper.values import Time, clock, counted, span
 
 HOUR, DAY = 3600, 86400
@@ -119,14 +120,21 @@ def span_of(since: str | None, until: str | None) -> tuple[float, float | None]:
 
 @question
 def report(pool: Pool, start: float, end: float | None) -> Report:
-    ledger, reading = pool.ledger, metering.last_reading(pool.ledger)
+    reading = metering.last_reading(pool.ledger)
     if reading is None or end is None or end > reading.time:
         reading = metering.take_reading(pool)
+    return report_up_to(pool.config, pool.ledger, reading, start, end)
+
+
+def report_up_to(
+    config: Config, ledger: Ledger, reading: metering.Reading, start: float, end: float | None
+) -> Report:
+    """From the ledger alone, so it ends no later than `reading`."""
     end = max(start, reading.time if end is None else min(end, reading.time))
     idle, desired = metering.idle_core_seconds(ledger, start, end), ledger.desired()
-    runs = [
-        cost_of(ledger, run, idle, max(start, reading.began), end) for run in runs_during(ledger, start, end)
-    ]
+    during = runs_during(ledger, start, end)
+    stopped = jobs_stopped_by(ledger, during, max(start, reading.began), end)
+    runs = [cost_of(run, idle, stopped.get(run.id, [])) for run in during]
     return Report(
         str(Time(start)),
         str(Time(end)),
@@ -137,8 +145,8 @@ def report(pool: Pool, start: float, end: float | None) -> Report:
         idle_core_hours_by_holder={holder: hours(seconds) for holder, seconds in idle.items()},
         runs=runs,
         holds=held_hosts(ledger, desired),
-        needs_a_person=list(map(str, concerns(pool.config, ledger))),
-        warnings=list(gaps(pool, start, reading.began, desired)),
+        needs_a_person=list(map(str, concerns(config, ledger))),
+        warnings=list(gaps(config, ledger, start, reading.began, desired)),
     )
 
 
@@ -152,9 +160,17 @@ def runs_during(ledger: Ledger, start: float, end: float) -> list[Run]:
     return [run for run in runs if run.started and run.started <= end and (run.ended or end) >= start]
 
 
-def cost_of(ledger: Ledger, run: Run, idle: dict[str, float], start: float, end: float) -> RunCost:
-    lanes = ledger.lanes(run.id).values() if run.takes_hosts else ()
-    stopped = [each for each in stopped_jobs(lanes) if start <= each.time < end]
+def jobs_stopped_by(ledger: Ledger, runs: list[Run], start: float, end: float) -> dict[int, list[StoppedJob]]:
+    vacated = ledger.lanes_mentioning(
+        {run.id: "work" for run in runs if run.takes_hosts}, mention("vacate_sent")
+    )
+    return {
+        run: [each for each in stopped_jobs(lanes) if start <= each.time < end]
+        for run, lanes in vacated.items()
+    }
+
+
+def cost_of(run: Run, idle: dict[str, float], stopped: list[StoppedJob]) -> RunCost:
     return RunCost(
         run.id,
         run.title,
@@ -186,13 +202,15 @@ def held_hosts(ledger: Ledger, desired: dict[str, DesiredState]) -> list[HeldHos
     return sorted(found, key=lambda held: (-held.hours, held.host))
 
 
-def gaps(pool: Pool, start: float, began: float, desired: dict[str, DesiredState]) -> Iterator[str]:
-    kept_from = time.time() - pool.config.keep_history
+def gaps(
+    config: Config, ledger: Ledger, start: float, began: float, desired: dict[str, DesiredState]
+) -> Iterator[str]:
+    kept_from = time.time() - config.keep_history
     if start < kept_from and began < kept_from:
         yield f"Nothing from before {clock(kept_from)} is kept: see keep_history."
     elif start < began:
         yield f"Idle time and stopped jobs have been counted only since {clock(began)}."
     out = {host for host, each in desired.items() if holder_of(each)}
-    machines = pool.ledger.machines(out - pool.ledger.cores(out).keys())
+    machines = ledger.machines(out - ledger.cores(out).keys())
     if unknown := sorted(name for name, each in machines.items() if "STARTD" in each.roles):
         yield f"The idle time of {folded(unknown)} is left out, since their cores were never seen."

@@ -1,8 +1,8 @@
-"""The state of hosts, from the hosts themselves where there are few enough to ask."""
+"""The state of hosts: what is seen of each, with its holds, its jobs and its place in a run."""
 
 import time
 from collections import defaultdict
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from typing import Literal
@@ -11,22 +11,22 @@ from msgspec import Struct
 
 from poolkeeper.engine.host import Batch, Host
 from poolkeeper.engine.model.lane import Lane
+from poolkeeper.engine.model.notes import Notes
 from poolkeeper.engine.model.progress import Progress
 from poolkeeper.engine.pool import Inventory, Pool
 from poolkeeper.engine.schedule.host_table import HostTable, Place, Row
-from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.engine.store.ledger import Ledger, mention
 from poolkeeper.errors import Failure, Fault, Refused, Trouble
 from poolkeeper.pool.condor.backlog import Backlog
-from poolkeeper.pool.condor.facts import Load, short_build
+from poolkeeper.pool.condor.facts import short_build
 from poolkeeper.pool.condor.job import Job
 from poolkeeper.requests.questions import question
+from poolkeeper.requests.survey import MOST_ASKED_DIRECTLY, CollectorPoll, Listing, Seen, Survey, survey
 from poolkeeper.steps.enforcing import has_refusal
 from poolkeeper.steps.eviction import last_end
 from poolkeeper.steps.submissions import backlog_of
-from poolkeeper.values import Time, printable, span
+from poolkeeper.values import Time, printable
 
-MOST_ASKED_DIRECTLY = 128
-OVERDUE = 360  # By default a startd reports every 300 s, and the collector drops it only after 900 s.
 NOT_IN_FORCE = "its hold is not in force"
 NO_NEGOTIATOR = "The collector lists no negotiator, so no job is matched."
 State = Literal["online", "draining", "offline", "off", "unreachable", "unknown"]
@@ -76,13 +76,6 @@ class Collectors(Struct):
     silent: list[str]
 
 
-class Seen(Struct):
-    """`load` is None for a host with no startd running."""
-
-    on: bool
-    load: Load | None = None
-
-
 class QueueSeen(Struct):
     """A queue that should refuse submissions."""
 
@@ -96,72 +89,51 @@ def iso(moment: float | None) -> str | None:
 
 @question
 def status(pool: Pool, hosts: list[str], constraint: str | None = None) -> Status:
-    # On a large pool the collector is slow to tell, so all that can be is done meanwhile.
     now = time.time()
     with ThreadPoolExecutor(2) as aside:
-        poll = cache(lambda: aside.submit(pool.condor.loads, pool.ledger.site))
+        poll = CollectorPoll(pool, aside)
         if not hosts:
-            poll()
+            poll.begin()
         inventory = pool.inventory()
-        machines = pool.select(inventory, hosts or ["all"], constraint)
-        if not hosts and not constraint:
-            machines += [machine for machine in inventory.machines.values() if machine.glidein]
-        polled = poll() if len(machines) > MOST_ASKED_DIRECTLY else None
-        times = aside.submit(last_heard, pool) if polled and inventory.collector_answered else None
-        warnings = [*inventory.warnings, *([] if hosts else negotiator_warnings(pool, inventory))]
-        batch = Batch(pool, [Lane(machine.name) for machine in machines], machines=machines)
-    loads, heard = answer_of(polled), answer_of(times)
-    seen: dict[str, Seen | None]
-    seen = {name: Seen(True, load) for name, load in loads.items() if name not in inventory.missing}
-    # Those that the collector cannot vouch for come first.
-    doubtful = sorted(
-        (host for host in batch.hosts if host.name not in seen), key=lambda h: not h.machine.vital
-    )
-    overdue = [
-        host for host in batch.hosts if host.name in seen and heard.get(host.name, now) < now - OVERDUE
-    ]
-    overdue.sort(key=lambda host: heard[host.name])
-    asked = [*doubtful, *overdue][:MOST_ASKED_DIRECTLY]
-    unasked = {host.name for host in doubtful[MOST_ASKED_DIRECTLY:]}
-    # A silent collector says nothing about a host, for good or ill.
-    unknown = unasked if polled and (polled.exception() or not inventory.collector_answered) else set()
-    seen |= {name: Seen(False) for name in unasked - unknown - inventory.missing}
-    for host, found in zip(asked, pool.each(look, asked), strict=True):
-        seen[host.name] = found
-        heard.pop(host.name, None)
-    # If the overdue hosts that were asked do answer, the site's startds merely report less often.
-    tried = [seen[host.name] for host in overdue if host.name not in heard]
-    unheard = {host.name for host in overdue if host.name in heard} if tried and not any(tried) else set()
-
-    jobs = defaultdict(list)
-    if held := [host.name for host in batch.hosts if host.desired.holds]:
-        for job in pool.jobs(held):
-            for name in job.machines:
-                jobs[name].append(job)
-    rows = host_table(pool.ledger).rows
-    described = [describe(h, seen.get(h.name), jobs[h.name], rows.get(h.name)) for h in batch.hosts]
-    retiring = [host for host in batch.hosts if host.desired.submissions_refused() and seen.get(host.name)]
-    queues = dict(zip((host.name for host in retiring), pool.each(look_at_queue, retiring), strict=True))
-    as_of = {moment: iso(moment) for moment in {*heard.values(), None}}
-    for host, each in zip(batch.hosts, described, strict=True):
-        each.as_of = as_of[heard.get(host.name)]
-        if host.name in unknown:
-            each.state, each.problem = "unknown", "the collector does not answer"
-        elif host.name in unheard:
-            each.state, each.problem = "unknown", f"not heard from for {span(now - heard[host.name])}"
-        elif queue := queues.get(host.name):
-            add_queue(each, host, queue)
+        chosen = chosen_hosts(pool, inventory, hosts, constraint)
+        listing = poll.listing(inventory) if len(chosen) > MOST_ASKED_DIRECTLY else Listing()
+    warnings = [*inventory.warnings, *([] if hosts else negotiator_warnings(pool, inventory))]
+    described = describe_all(pool, chosen, survey(pool, chosen, inventory.missing, listing, now))
     frozen = [f"The pool is {freeze}."] if (freeze := pool.ledger.freeze()) else []
     return Status(described, [*warnings, *frozen], str(Time(now)))
 
 
-def answer_of[T](asked: Future[dict[str, T]] | None) -> dict[str, T]:
-    return asked.result() if asked and not asked.exception() else {}
+def chosen_hosts(pool: Pool, inventory: Inventory, named: list[str], constraint: str | None) -> list[Host]:
+    machines = pool.select(inventory, named or ["all"], constraint)
+    if not named and not constraint:
+        machines += [machine for machine in inventory.machines.values() if machine.glidein]
+    no_notes = Notes()  # They are slow to make, and a read takes none.
+    return Batch(pool, [Lane(machine.name, notes=no_notes) for machine in machines], machines=machines).hosts
 
 
-def last_heard(pool: Pool) -> dict[str, float]:
-    told = pool.condor.advertised("LastHeardFrom")
-    return {name: float(text) for name, text in told.items() if text.isdigit()}
+def describe_all(pool: Pool, hosts: list[Host], found: Survey) -> list[HostStatus]:
+    jobs, rows = jobs_on_held(pool, hosts), places_in_runs(pool.ledger)
+    retiring = [host for host in hosts if host.desired.submissions_refused() and found.seen.get(host.name)]
+    queues = dict(zip((host.name for host in retiring), pool.each(look_at_queue, retiring), strict=True))
+    as_of, described = cache(iso), []
+    for host in hosts:
+        each = describe(host, found.seen.get(host.name), jobs.get(host.name, []), rows.get(host.name))
+        each.as_of = as_of(found.heard.get(host.name))
+        if why := found.unknown.get(host.name):
+            each.state, each.problem = "unknown", why
+        elif queue := queues.get(host.name):
+            add_queue(each, host, queue)
+        described.append(each)
+    return described
+
+
+def jobs_on_held(pool: Pool, hosts: list[Host]) -> dict[str, list[Job]]:
+    jobs = defaultdict(list)
+    if held := [host.name for host in hosts if host.desired.holds]:
+        for job in pool.jobs(held):
+            for name in job.machines:
+                jobs[name].append(job)
+    return jobs
 
 
 @question
@@ -188,22 +160,14 @@ def negotiator_warnings(pool: Pool, inventory: Inventory) -> list[str]:
     return []
 
 
-def host_table(ledger: Ledger) -> HostTable:
-    runs = [run for run in ledger.read_open_runs() if run.started and run.takes_hosts]
-    return HostTable(Progress(run, ledger.plan(run.id), ledger.lanes(run.id, run.phase)) for run in runs)
-
-
-def look(host: Host) -> Seen | None:
-    try:
-        running = host.running()
-        startds = list(host.startds(running).values())
-    except Trouble:
-        return None
-    if not startds:
-        return Seen(bool(running))
-    jobs = sum(bool(slot.job) for startd in startds for slot in startd.claimed)
-    stamp = min(startd.in_force for startd in startds)
-    return Seen(True, Load(jobs, 0, stamp, max(startd.drained_for for startd in startds)))
+def places_in_runs(ledger: Ledger) -> dict[str, Row]:
+    """Only the hosts that a run has touched have a place, and only their lanes have a `host_state`."""
+    runs = {run.id: run for run in ledger.read_open_runs() if run.started and run.takes_hosts}
+    touched = ledger.lanes_mentioning({run.id: run.phase for run in runs.values()}, mention("host_state"))
+    return HostTable(
+        Progress(runs[number], plan, {lane.host: lane for lane in touched[number]})
+        for number, plan in ledger.plans(touched)
+    ).rows
 
 
 def look_at_queue(host: Host) -> QueueSeen | None:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from poolkeeper.engine.model.lane import POOL, Lane
 from poolkeeper.engine.model.plan import JobInTheWay, Plan
 from poolkeeper.engine.model.run import Run
-from poolkeeper.engine.store.ledger import Ledger, mention_of_run
+from poolkeeper.engine.store.ledger import Ledger, mention
 from poolkeeper.errors import Refused, Trouble
 from poolkeeper.pool.selection import folded
 from poolkeeper.requests import amending, views
@@ -65,9 +65,12 @@ def of(site: RequestHandlers, run: Run) -> Timeline:
     lanes = views.standing(ledger, run) if run.started else {name: Lane(name) for name in plan.lanes("work")}
     stages = [stage for stage in plan.stages if stage.phase != "undo" or run.cancelled_by]
     places = {id(stage): index for index, stage in enumerate(stages)}
-    alike = defaultdict(list)
+    alike, stages_of = defaultdict(list), defaultdict(list)
+    for index, each in enumerate(stages):
+        for name in each.members:
+            stages_of[name].append(index)
     for name, lane in sorted(lanes.items()):
-        own = tuple(index for index, stage in enumerate(stages) if name in stage.members)
+        own = tuple(stages_of[name])
         apart = name * (len(lanes) <= MOST_SHOWN_SINGLY or name == POOL)
         stage = places.get(id(plan.stages[lane.stage]), 0)
         alike[views.lane_state(run, lane), own, stage, lane.step, views.lane_why(run, lane), apart].append(
@@ -138,7 +141,7 @@ def costs(site: RequestHandlers, run: Run, plan: Plan) -> tuple[list[str], list[
 
 def latest_events(ledger: Ledger, run: Run) -> list[views.EventView]:
     """Newest first, each with its hosts folded into one word."""
-    recent = islice(ledger.events(mention_of_run(run.id), run.created, run.ended), EVENTS_SEARCHED)
+    recent = islice(ledger.events(mention("run", run.id), run.created, run.ended), EVENTS_SEARCHED)
     own = (event for event in recent if event.run == run.id and event.kind != "confirmed")
     return [
         views.event_view(replace(event, hosts=[folded(event.hosts)] if event.hosts else []))

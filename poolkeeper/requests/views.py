@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import batched, groupby
 from typing import Any
 
 from msgspec import Struct
@@ -17,6 +17,8 @@ from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Failure, Refused
 from poolkeeper.pool.selection import folded, select
 from poolkeeper.requests.status import iso
+
+RUNS_SIFTED_AT_ONCE = 200
 
 
 class LaneView(Struct):
@@ -115,9 +117,9 @@ def has_all(run: Run, words: list[str]) -> bool:
 
 def standing(ledger: Ledger, run: Run) -> dict[str, Lane]:
     """Each host's lane: that of the work, unless it has something left to undo or to do afterwards."""
-    lanes = ledger.lanes(run.id)
+    lanes = ledger.lanes_without_notes(run.id)
     for phase in ("undo", "after") if run.cancelled_by or run.phase != "work" or run.ended else ():
-        for host, later in ledger.lanes(run.id, phase).items():
+        for host, later in ledger.lanes_without_notes(run.id, phase).items():
             if later.state != "done" and host in lanes:
                 later.remarks, lanes[host] = lanes[host].remarks + later.remarks, later
     return lanes
@@ -210,12 +212,14 @@ def event_view(event: Event) -> EventView:
     )
 
 
-def runs_on(ledger: Ledger, typed: str) -> set[int]:
-    """The runs that have worked on any of these hosts, or are yet to."""
+def runs_on(ledger: Ledger, typed: str, runs: Iterable[Run]) -> Iterator[Run]:
+    """Those of the runs that have worked on any of these hosts, or are yet to."""
     names = {machine.name for machine in select([typed], ledger.machines(), ())}
-    events = ledger.events(mentioning=f'"{min(names)}"' if len(names) == 1 else "")
-    past = {event.run for event in events if event.run and not names.isdisjoint(event.hosts)}
-    return past | {number for number in ledger.open_runs() if names & ledger.plan(number).hosts}
+    for some in batched(runs, RUNS_SIFTED_AT_ONCE, strict=False):
+        planned = ledger.plans(run.id for run in some if not (run.started or run.ended))
+        found = {number for number, plan in planned if not names.isdisjoint(plan.hosts)}
+        found |= ledger.runs_with_lanes((run.id for run in some), names)
+        yield from (run for run in some if run.id in found)
 
 
 def history(ledger: Ledger, typed: str) -> Iterator[EventView]:

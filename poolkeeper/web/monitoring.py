@@ -62,7 +62,10 @@ def metrics(site: TheSite) -> Response:
         unfinished = ledger.unfinished_runs()
         stopped.labels(pool).set(sum(run.state == "failed" for run in unfinished))
         under_way = [
-            lane for run in unfinished if run.started for lane in ledger.lanes(run.id, run.phase).values()
+            lane
+            for run in unfinished
+            if run.started
+            for lane in ledger.lanes_without_notes(run.id, run.phase).values()
         ]
         for state in get_args(LaneState):
             lanes.labels(pool, state).set(sum(lane.state == state for lane in under_way))

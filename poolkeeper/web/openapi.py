@@ -1,5 +1,6 @@
 """The OpenAPI description, from the shapes that routes declare and from each workflow's options."""
 
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -59,6 +60,7 @@ def option_schema(option: Option) -> Schema:
     return schema
 
 
+@cache
 def arguments_schema(workflow: Workflow) -> Schema:
     return {
         "type": "object",

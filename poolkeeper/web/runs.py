@@ -132,8 +132,7 @@ def list_runs(
     if workflow:
         found = (run for run in found if run.request.workflow == workflow)
     if host:
-        numbers = views.runs_on(site.handler(pool).ledger, host)
-        found = (run for run in found if run.id in numbers)
+        found = views.runs_on(site.handler(pool).ledger, host, found)
     words = search.casefold().split()
     matching = (views.run_summary(run) for run in found if views.has_all(run, words))
     return answer(Runs(list(islice(matching, limit))))

@@ -1,23 +1,24 @@
 """Puts the routes together, turns trouble into answers, and listens."""
 
+import gc
 import ipaddress
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from pathlib import Path
 
 import structlog
 import uvicorn
 from anyio import to_thread
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse
-from fastapi.staticfiles import StaticFiles
 from redis import RedisError
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from poolkeeper import chat, logs
 from poolkeeper.config import ConfigFile
@@ -31,6 +32,7 @@ from poolkeeper.web import (
     lookups,
     monitoring,
     openapi,
+    page,
     progress,
     questions,
     reports,
@@ -41,7 +43,6 @@ from poolkeeper.web.answers import Problem, answer
 from poolkeeper.web.limits import LARGEST_BODY, MOST_CONNECTIONS
 from poolkeeper.web.site import Site, throttle_by_address
 
-STATIC = Path(__file__).parent / "static"
 STATUSES: dict[type, int] = {Forbidden: 403, NotFound: 404, Refused: 422}
 HEADERS = {
     # Trusted Types make the browser refuse any text that a script would turn into markup.
@@ -49,7 +50,6 @@ HEADERS = {
     "frame-ancestors 'none'; require-trusted-types-for 'script'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-cache, private",
 }
 
 log = structlog.get_logger()
@@ -62,6 +62,18 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     yield
 
 
+def uncached_by_default(app: ASGIApp) -> ASGIApp:
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_header(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).setdefault("Cache-Control", "no-cache, private")
+            await send(message)
+
+        await app(scope, receive, send_with_header)
+
+    return serve
+
+
 def make_app(site: Site) -> FastAPI:
     for problem in catalogue.load(site.config):
         log.warning(problem)
@@ -71,6 +83,8 @@ def make_app(site: Site) -> FastAPI:
     )
     app.state.site = site
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=LARGEST_BODY)
+    app.add_middleware(uncached_by_default)
+    app.add_middleware(GZipMiddleware, compresslevel=1)
     for kind in (Trouble, RedisError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, explain)
     for router in (
@@ -86,8 +100,7 @@ def make_app(site: Site) -> FastAPI:
     app.include_router(calendar.router)
     app.include_router(monitoring.router)
     app.include_router(chat.router(site), dependencies=[Depends(throttle_by_address)])
-    app.add_api_route("/", lambda: FileResponse(STATIC / "index.html"), include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=STATIC))
+    page.add_to(app)
     openapi.describe(app)
     return app
 
@@ -154,4 +167,7 @@ def run(config: ConfigFile, handler_of: Callable[[str], RequestHandler], listene
     host, port = listener.getsockname()[:2]
     scheme = "https" if own.certificate_file else "http"
     log.info("serving", url=f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}")
+    # Reading 10,000 records would otherwise set off several full collections.
+    gc.freeze()
+    gc.set_threshold(50_000)
     server.run([listener])

@@ -6,7 +6,8 @@ from poolkeeper.engine.model.desired_state import DesiredState, Hold
 from poolkeeper.pool.condor.backlog import time_to_finish
 from poolkeeper.pool.condor.facts import Load
 from poolkeeper.pool.machine import Machine
-from poolkeeper.requests.status import Seen, describe
+from poolkeeper.requests.status import describe
+from poolkeeper.requests.survey import Seen
 
 NOTICE = Hold("run 1", "power cut", 0, run=1, fits_until=5000, notice=True)
 

@@ -2,8 +2,9 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import batched, compress
 from typing import Any, get_args
 
 import msgspec
@@ -28,6 +29,9 @@ LEASE = 8.0
 SOCKET_TIMEOUT = 5
 CHANGES_KEPT = "20000"
 CLOCKS_DIFFER_BY = 60
+# In a busy worker, each exchange with Redis waits its turn for the interpreter, so they are kept few.
+RECORDS_A_READ = 1000
+RUNS_A_READ = 50
 
 
 def connect(url: str) -> redis.Redis:
@@ -49,9 +53,18 @@ def event_ids(start: float, end: float | None) -> tuple[str, str]:
     return first, "+" if end is None else str(max(0, int((end + CLOCKS_DIFFER_BY) * 1000)))
 
 
-def mention_of_run(run: int) -> str:
-    """Text that each of its stored events has, by which most others are passed over undecoded."""
-    return f'"run":{run}'
+def mention(field: str, value: object = None) -> str:
+    """Text in every record whose field has that value, by which most others are passed over undecoded.
+
+    With no value, any will do but the default, which is not stored.
+    """
+    return f'"{field}":{"" if value is None else encode(value)}'
+
+
+class LaneWithoutNotes(Lane):
+    """Its notes are left as text, since they take most of the time that a lane takes to decode."""
+
+    notes: msgspec.Raw = msgspec.field(default_factory=msgspec.Raw)  # type: ignore[assignment]
 
 
 class Change(Transaction):
@@ -181,10 +194,12 @@ class Ledger:
         change.commit()
 
     def records[T](self, kind: type[T], name: str, fields: Iterable[str] | None = None) -> dict[str, T]:
-        if fields is None:
+        wanted = None if fields is None else list(fields)
+        if wanted is None:
             stored = self.redis.hgetall(name).items()
+        elif len(wanted) > RECORDS_A_READ:  # To name so many takes longer than to read them all.
+            stored = zip(wanted, map(self.redis.hgetall(name).get, wanted), strict=True)
         else:
-            wanted = list(fields)
             stored = zip(wanted, self.redis.hmget(name, wanted) if wanted else [], strict=True)
         decoder = msgspec.json.Decoder(kind)
         return {field: decoder.decode(text) for field, text in stored if text}
@@ -231,8 +246,9 @@ class Ledger:
 
     def runs(self) -> Iterator[Run]:
         """Every pool's, newest first."""
-        for top in range(int(self.redis.get(key("last-run")) or 0), 0, -100):
-            yield from self.records(Run, key("runs"), map(str, range(top, max(0, top - 100), -1))).values()
+        for top in range(int(self.redis.get(key("last-run")) or 0), 0, -RECORDS_A_READ):
+            stored = self.redis.hmget(key("runs"), list(range(top, max(0, top - RECORDS_A_READ), -1)))
+            yield from (decode(text, type=Run) for text in stored if text)
 
     def open_runs(self) -> list[int]:
         return sorted(map(int, self.redis.smembers(key(self.pool, "open"))))
@@ -252,6 +268,36 @@ class Ledger:
 
     def lanes(self, run: int, phase: Phase = "work", hosts: Iterable[str] | None = None) -> dict[str, Lane]:
         return self.records(Lane, key("run", run, phase), hosts)
+
+    def plans(self, runs: Iterable[int]) -> Iterator[tuple[int, Plan]]:
+        for some in batched(runs, RUNS_A_READ, strict=False):
+            stored = zip(some, self.redis.mget([key("run", run, "plan") for run in some]), strict=True)
+            yield from ((run, decode(text, type=Plan)) for run, text in stored if text)
+
+    def lanes_without_notes(self, run: int, phase: Phase = "work") -> dict[str, Lane]:
+        return dict(self.records(LaneWithoutNotes, key("run", run, phase)))
+
+    def lanes_mentioning(self, runs: Mapping[int, Phase], *mentions: str) -> dict[int, list[Lane]]:
+        """Each run's lanes that have any of these texts. A run with none is left out."""
+        found = {}
+        for some in batched(runs, RUNS_A_READ, strict=False):
+            pipeline = self.redis.pipeline(transaction=False)
+            for run in some:
+                pipeline.hvals(key("run", run, runs[run]))
+            for run, stored in zip(some, pipeline.execute(), strict=True):
+                if texts := dict.fromkeys(text for each in mentions for text in stored if each in text):
+                    found[run] = [decode(text, type=Lane) for text in texts]
+        return found
+
+    def runs_with_lanes(self, runs: Iterable[int], hosts: set[str]) -> set[int]:
+        """Those of these runs that have a lane for any of the hosts."""
+        numbers, pipeline = list(runs), self.redis.pipeline(transaction=False)
+        for name in (key("run", number, "work") for number in numbers):
+            pipeline.hexists(name, *hosts) if len(hosts) == 1 else pipeline.hkeys(name)
+        answers = pipeline.execute()
+        if len(hosts) != 1:
+            answers = [not hosts.isdisjoint(names) for names in answers]
+        return set(compress(numbers, answers))
 
     def tickets(self, ids: Iterable[str] | None = None) -> dict[str, Ticket]:
         return self.records(Ticket, key(self.pool, "tickets"), ids)
@@ -332,15 +378,15 @@ class Ledger:
     def events(self, mentioning: str = "", start: float = 0, end: float | None = None) -> Iterator[Event]:
         """Newest first. A few from just outside `start` and `end` may be among them."""
         first, last = event_ids(start, end)
-        while page := self.redis.xrevrange(key("events"), last, first, count=500):
+        while page := self.redis.xrevrange(key("events"), last, first, count=RECORDS_A_READ):
             yield from (decode(e["event"], type=Event) for _, e in page if mentioning in e["event"])
             last = f"({page[-1][0]}"
 
-    def events_in_order(self) -> Iterator[Event]:
-        position = "0"
-        while page := self.events_after(position, wait=0):
-            yield from (event for _, event in page)
-            position = page[-1][0]
+    def events_in_order(self, mentioning: str = "") -> Iterator[Event]:
+        first = "-"
+        while page := self.redis.xrange(key("events"), first, count=RECORDS_A_READ):
+            yield from (decode(e["event"], type=Event) for _, e in page if mentioning in e["event"])
+            first = f"({page[-1][0]}"
 
     def trim(self, before: float) -> None:
         """Forget the events and idle time from before then, and the runs that had ended and hold no host."""

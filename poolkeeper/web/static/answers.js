@@ -1,8 +1,9 @@
 // Keeps what a view has asked for up to date, and knows how old it is.
 
 import { call, messageOf, pause, RECONNECT, send } from "./api.js";
-import { useLayoutEffect, useState } from "./vendor/hooks.js";
+import { useLayoutEffect, useRef, useState } from "./vendor/hooks.js";
 
+export const OLDEST_AT_FIRST = 300; // Seconds.
 const QUIET_REFRESH = 10_000;
 const SHORTEST_REST = 300;
 const SLOW = 4000;
@@ -17,7 +18,7 @@ const SLOW = 4000;
  * @typedef {object} Asking
  * @property {boolean} [asksPool] A worker answers it, by looking at the pool.
  * @property {string} [atFirst] A path whose answer is quicker, and will do until the real one comes.
- * @property {number} [after] How long to wait first, in case the person is still typing or moving.
+ * @property {number} [after] How long after a key to wait, in case the person is still typing or moving.
  * @property {number} [rest] The least time between two answers.
  */
 
@@ -53,6 +54,9 @@ const toLedger = new Line(1, 30_000, "The answer is slow to come.");
 const news = new EventTarget();
 export const refresh = () => news.dispatchEvent(new Event("refresh"));
 
+let lastKey = -Infinity;
+for (const kind of ["keydown", "input"]) addEventListener(kind, () => (lastKey = performance.now()), { capture: true });
+
 /**
  * Ask now, after each event, and now and then. With no `path`, nothing is asked.
  * @template T
@@ -62,16 +66,19 @@ export const refresh = () => news.dispatchEvent(new Event("refresh"));
  */
 export function useAnswer(path, asking = {}) {
   const [answer, setAnswer] = useState({});
+  // A view may learn how long to rest only after it has begun to ask.
+  const latest = Object.assign(useRef({}).current, asking);
   useLayoutEffect(() => {
     const stop = new AbortController();
-    if (path) follow(path, asking, stop.signal, (change) => setAnswer((old) => ({ ...old, ...change })));
+    if (path) follow(path, latest, stop.signal, (change) => setAnswer((old) => ({ ...old, ...change })));
     return () => stop.abort();
   }, [path]);
   return path ? answer : {};
 }
 
 /** @param {string} path @param {Asking} asking @param {AbortSignal} stop @param {(change: Answer<any>) => void} show */
-async function follow(path, { asksPool, atFirst, after, rest = SHORTEST_REST }, stop, show) {
+async function follow(path, asking, stop, show) {
+  const { asksPool, atFirst, after = 0 } = asking;
   const line = asksPool ? toPool : toLedger;
   /** @param {Answer<any>} change */
   const tell = (change) => stop.aborted || show(change);
@@ -93,7 +100,7 @@ async function follow(path, { asksPool, atFirst, after, rest = SHORTEST_REST }, 
 
   let wake = () => {};
   news.addEventListener("refresh", () => wake(), { signal: stop });
-  if (after) await pause(after);
+  if (performance.now() < lastKey + after) await pause(after);
   if (atFirst) await update(atFirst);
   while (!stop.aborted) {
     const woken = new Promise((resolve) => {
@@ -101,6 +108,7 @@ async function follow(path, { asksPool, atFirst, after, rest = SHORTEST_REST }, 
     });
     const began = performance.now();
     const isFresh = !document.hidden && (await update(path));
+    const { rest = SHORTEST_REST } = asking;
     // A slow answer is followed by a longer rest, to spare the pool.
     await pause(Math.max(isFresh ? rest : SHORTEST_REST, Math.min(QUIET_REFRESH, 3 * (performance.now() - began))));
     await Promise.race([woken, pause(QUIET_REFRESH)]);

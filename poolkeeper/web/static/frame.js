@@ -27,7 +27,7 @@ const MENU = [
   { view: "report", title: "Report", View: Report },
 ];
 
-export const brand = html`<a class="brand" href="#"><img src="static/icon.svg" alt="" width="22" height="22" />poolkeeper</a>`;
+export const brand = html`<a class="brand" href="#"><img src=${import.meta.resolve("./icon.svg")} alt="" width="22" height="22" />poolkeeper</a>`;
 
 export function Frame() {
   const { view, params } = useAddress();

@@ -1,12 +1,11 @@
 // The pool's hosts, and how many are in each state.
 
-import { useAnswer } from "../answers.js";
+import { OLDEST_AT_FIRST, useAnswer } from "../answers.js";
 import { inPool } from "../api.js";
 import { html } from "../html.js";
 import { counted } from "../wording.js";
 
 export const STATES = ["online", "draining", "offline", "off", "unreachable", "unknown"];
-const OLDEST_AT_FIRST = 300;
 
 /** A large pool takes a second or more, so the server's last answer is shown meanwhile, with its time. @returns {import("../answers.js").Answer<Api.Status>} */
 export const useStatus = () =>

@@ -16,11 +16,11 @@ const AFTER = 150; // An arrow key that is held down passes many hosts.
 export function HostPanel({ listed }) {
   const { name } = listed;
   const path = `hosts/${encodeURIComponent(name)}`;
+  /** @type {import("../answers.js").Answer<Api.RunningJobs>} */
+  const jobs = useAnswer(listed.roles.includes("STARTD") && inPool(`${path}/jobs`), { asksPool: true, after: AFTER });
   // The list may have only the collector's word, which can be minutes old. Then the host itself is asked.
   /** @type {import("../answers.js").Answer<Api.Status>} */
   const asked = useAnswer(Boolean(listed.as_of) && inPool("hosts", { hosts: name }), { asksPool: true, after: AFTER });
-  /** @type {import("../answers.js").Answer<Api.RunningJobs>} */
-  const jobs = useAnswer(listed.roles.includes("STARTD") && inPool(`${path}/jobs`), { asksPool: true, after: AFTER });
   /** @type {import("../answers.js").Answer<Api.Compliance>} */
   const rules = useAnswer(inPool("rules"), { after: AFTER });
   /** @type {import("../answers.js").Answer<Api.Events>} */

@@ -1,7 +1,7 @@
 // What ran in a span of time, what it cost, and what is held now.
 
 import { adjust, linkTo } from "../address.js";
-import { useAnswer } from "../answers.js";
+import { OLDEST_AT_FIRST, useAnswer } from "../answers.js";
 import { inPool } from "../api.js";
 import { html } from "../html.js";
 import { badge, Card, dated, hostLink, quiet, table, when } from "../parts.js";
@@ -33,9 +33,10 @@ export function Report({ params: { from, to } }) {
 
 /** @param {{from?: string, to?: string}} span */
 function Figures({ from, to }) {
+  const atFirst = inPool("report", { from, to, max_age: OLDEST_AT_FIRST });
   // Each answer has the schedds asked, so it is not renewed at every event.
   /** @type {import("../answers.js").Answer<Api.Report>} */
-  const answer = useAnswer(inPool("report", { from, to }), { asksPool: true, rest: 30_000 });
+  const answer = useAnswer(inPool("report", { from, to }), { asksPool: true, rest: 30_000, atFirst });
   return dated(
     answer,
     (report) => html`

@@ -1,6 +1,5 @@
 // A run over time: a bar for each host, and a plot of its cores.
 
-import { useAnswer } from "../answers.js";
 import { html } from "../html.js";
 import { Card, dated, hostLink, quiet, TIME_OF_DAY, when } from "../parts.js";
 import { counted } from "../wording.js";
@@ -8,10 +7,8 @@ import { CoresPlot } from "./cores-plot.js";
 
 const PHASES = ["draining", "down", "proving", "back", "failed"];
 
-/** @param {{number: number}} props */
-export function Course({ number }) {
-  /** @type {import("../answers.js").Answer<Api.Course>} */
-  const answer = useAnswer(`runs/${number}/course`);
+/** @param {{answer: import("../answers.js").Answer<Api.Course>}} props */
+export function Course({ answer }) {
   if (!answer.value?.hosts.length && !answer.problem) return null;
   const legend = PHASES.map((phase) => html`<span><i class="phase" data-phase=${phase} />${phase}</span>`);
   return html`

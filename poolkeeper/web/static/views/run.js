@@ -16,12 +16,14 @@ const FEW_HOSTS = 128;
 export function Run({ number }) {
   /** @type {import("../answers.js").Answer<Api.Timeline>} */
   const answer = useAnswer(`runs/${number}/timeline`, { asksPool: true }); // For a request, the plan is made again.
-  const run = answer.value?.run;
+  const run = answer.value?.run; // Until it is known, it is taken to be running, so that all is asked at once.
   // A forecast has the schedds list the jobs on all the run's hosts.
   const rest =
     Object.values(answer.value?.tally ?? {}).reduce((sum, count) => sum + count, 0) > FEW_HOSTS ? 60_000 : 1000;
   /** @type {import("../answers.js").Answer<Api.Forecast>} */
-  const forecast = useAnswer(run?.state === "running" && `runs/${number}/forecast`, { asksPool: true, rest });
+  const forecast = useAnswer((!run || run.state === "running") && `runs/${number}/forecast`, { asksPool: true, rest });
+  /** @type {import("../answers.js").Answer<Api.Course>} */
+  const course = useAnswer((!run || Boolean(run.started)) && `runs/${number}/course`);
   const steering = useAttempt();
 
   return html`
@@ -30,7 +32,7 @@ export function Run({ number }) {
         answer,
         (timeline) => html`
         ${summary(timeline, forecast, steering)}
-        ${timeline.run.started && html`<${Course} number=${number} />`}
+        ${timeline.run.started && html`<${Course} answer=${course} />`}
         ${forecast.value?.jobs.length ? jobs(forecast.value) : null}
         ${timeline.run.started ? progress(timeline, steering) : html`<${Card} title="The plan">${plan(timeline)}<//>`}
         <details class="card"><summary>Events</summary>${timeline.events.map(event)}</details>`,
