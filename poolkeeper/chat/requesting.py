@@ -20,7 +20,6 @@ from poolkeeper.requests.except_option import HostsCommand
 from poolkeeper.requests.handler import RequestHandler, make_request, title
 from poolkeeper.requests.handlers import RequestHandlers
 from poolkeeper.requests.rights import Caller
-from poolkeeper.requests.views import plan_view
 
 PROPOSAL_LIFETIME = 600
 FLAGS = [
@@ -59,8 +58,8 @@ def workflow_command(workflow: Workflow) -> click.Command:
             make_request(workflow.name, grammar.given(context, values), visit.caller),
             visit.handler,
         )
-        proposal = Proposal(handler.ledger.pool, asked, handler.preview(asked), visit.delivery.place)
-        view = handler.dry_run(asked, proposal.plan, visit.caller) if dry_run else plan_view(proposal.plan)
+        plan, view = handler.show(asked, visit.caller, dry_run)
+        proposal = Proposal(handler.ledger.pool, asked, plan, visit.delivery.place)
         preview = [f"Pool {proposal.pool}: {title(asked)}", *plan_lines(view)]
         if dry_run:
             return Message(preview)

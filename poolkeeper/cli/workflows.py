@@ -58,8 +58,7 @@ def workflow_command(name: str) -> click.Command | None:
         session.follow_site_workflows()
         handler = session.handler
         with selection.naming_lines(values.get("hosts_file")):
-            plan = handler.preview(request)
-        view = handler.dry_run(request, plan, caller) if dry_run else views.plan_view(plan)
+            plan, view = handler.show(request, caller, dry_run)
         if delay := handler.delay(request, plan):
             view.notes = [*view.notes, f"It begins by {delay}."]
         if dry_run:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from poolkeeper.engine.model.lane import POOL
-from poolkeeper.engine.model.plan import Plan, Stage
+from poolkeeper.engine.model.plan import JobInTheWay, Plan, Stage
 from poolkeeper.engine.model.records import Presence
 from poolkeeper.engine.model.run import Request, Scope
 from poolkeeper.engine.pool import Inventory, Pool
@@ -33,6 +33,7 @@ class Planner:
         self._reached: set[Need] = {"nothing"}
         self.pool, self.request, self.config = pool, request, pool.config
         self.written = Plan(made=time.time())
+        self.jobs_in_the_way: list[JobInTheWay] = []  # For a preview, since they are soon out of date.
         self.checks = 0
 
     @cached_property

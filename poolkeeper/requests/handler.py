@@ -19,7 +19,7 @@ from poolkeeper.pool.selection import select
 from poolkeeper.requests import rights, views
 from poolkeeper.requests.amending import amend
 from poolkeeper.requests.dry_run import dry_run
-from poolkeeper.requests.planning import workflow_named, write_plan
+from poolkeeper.requests.planning import plan_and_jobs, workflow_named, write_plan
 from poolkeeper.requests.questions import ask_worker
 from poolkeeper.requests.rights import Caller
 from poolkeeper.values import Time, as_typed, clock, printable
@@ -112,13 +112,17 @@ class RequestHandler:
     def preview(self, request: Request) -> Plan:
         return self.ask(write_plan, request)
 
-    def dry_run(self, request: Request, plan: Plan, caller: Caller) -> views.PlanView:
-        """The plan, with what the run's own checks find on the hosts now."""
+    def show(self, request: Request, caller: Caller, is_dry_run: bool) -> tuple[Plan, views.PlanView]:
+        """A dry run also shows the jobs in the way, and what the run's own checks find on the hosts now."""
+        if not is_dry_run:
+            plan = self.preview(request)
+            return plan, views.plan_view(plan)
+        plan, jobs = self.ask(plan_and_jobs, request)
         view, found = views.plan_view(plan), self.ask(dry_run, request, plan, caller.role == "admin")
         failures = [f"It would fail on {each}" for each in found.problems]
         view.notes = [*view.notes, *times_in_full(request), *found.notes, *failures]
-        view.problems = found.problems
-        return view
+        view.problems, view.jobs = found.problems, jobs
+        return plan, view
 
     def delay(self, request: Request, plan: Plan) -> str:
         """The freeze, window or time that a run made now would wait for, if any."""

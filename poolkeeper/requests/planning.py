@@ -6,7 +6,7 @@ import time
 from msgspec.structs import replace
 
 from poolkeeper.engine.model.lane import POOL
-from poolkeeper.engine.model.plan import Plan, Stage
+from poolkeeper.engine.model.plan import JobInTheWay, Plan, Stage
 from poolkeeper.engine.model.run import Request
 from poolkeeper.engine.planner import Planner
 from poolkeeper.engine.pool import Pool
@@ -38,6 +38,13 @@ def workflow_named(name: str) -> Workflow:
 
 @question
 def write_plan(pool: Pool, request: Request, confirmed_hosts: frozenset[str] | None = None) -> Plan:
+    return plan_and_jobs(pool, request, confirmed_hosts)[0]
+
+
+@question
+def plan_and_jobs(
+    pool: Pool, request: Request, confirmed_hosts: frozenset[str] | None = None
+) -> tuple[Plan, list[JobInTheWay]]:
     workflow = workflow_named(request.workflow)
     planner = Planner(pool, request, workflow.scope, confirmed_hosts)
     if request.window is not None:
@@ -63,7 +70,7 @@ def write_plan(pool: Pool, request: Request, confirmed_hosts: frozenset[str] | N
         planner.add("Release the run's holds", hosts, [TestJobWithdrawn(), Reopened()], phase="undo")
     add_hooks(planner, hosts)
     plan.made = time.time()
-    return plan
+    return plan, planner.jobs_in_the_way
 
 
 def require_known_hosts(planner: Planner) -> None:

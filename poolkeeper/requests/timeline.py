@@ -15,7 +15,7 @@ from poolkeeper.errors import Refused, Trouble
 from poolkeeper.pool.selection import folded
 from poolkeeper.requests import amending, views
 from poolkeeper.requests.handlers import RequestHandlers
-from poolkeeper.requests.planning import workflow_named, write_plan
+from poolkeeper.requests.planning import plan_and_jobs, workflow_named
 from poolkeeper.requests.status import iso
 from poolkeeper.workflows.undo import reversible_step
 
@@ -133,10 +133,10 @@ def costs(site: RequestHandlers, run: Run, plan: Plan) -> tuple[list[str], list[
     if run.state != "awaiting-approval":
         return stored, []
     try:
-        fresh = site.handler(run.pool).ask(write_plan, run.request, plan.confirmed_hosts)
+        fresh, jobs = site.handler(run.pool).ask(plan_and_jobs, run.request, plan.confirmed_hosts)
     except Trouble as trouble:
         return [f"It cannot be planned now: {trouble}", *stored], []
-    return fresh.notes, fresh.jobs
+    return fresh.notes, jobs
 
 
 def latest_events(ledger: Ledger, run: Run) -> list[views.EventView]:

@@ -182,7 +182,7 @@ def remark_lines(lanes: Iterable[LaneView]) -> list[str]:
 
 def plan_view(plan: Plan) -> PlanView:
     stages = [stage_view(stage) for stage in plan.stages if stage.phase != "undo"]
-    return PlanView(hosts=sorted(plan.hosts), stages=stages, notes=plan.notes, jobs=plan.jobs)
+    return PlanView(hosts=sorted(plan.hosts), stages=stages, notes=plan.notes)
 
 
 def stage_view(stage: Stage) -> StageView:

@@ -50,7 +50,7 @@ class Eviction(Struct, frozen=True):
             del vacated[job.id]
         spared = list({job.id: job for job in [*jobs, *elsewhere] if job.id not in vacated}.values())
         plan.note(*self.costs(list(vacated.values()), spared, now, otherwise), *self.reasons(spared, denied))
-        plan.written.jobs += (
+        plan.jobs_in_the_way += (
             JobInTheWay(job.short_id, job.owner, job.machine, job.id in vacated)
             for job in [*vacated.values(), *spared]
         )

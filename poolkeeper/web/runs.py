@@ -73,8 +73,8 @@ def preview(site: TheSite, caller: TheCaller, body: Body) -> Response:
     """Show a request's plan and make its checks, and change nothing."""
     asked = read(body, Submission)
     handler, request = site.handler(asked.pool), make_request(asked.workflow, asked.arguments, caller)
-    plan = handler.preview(request)
-    shown = msgspec.structs.asdict(handler.dry_run(request, plan, caller))
+    plan, view = handler.show(request, caller, is_dry_run=True)
+    shown = msgspec.structs.asdict(view)
     needs_approval = handler.needs_approval(request, plan, caller)
     return answer(Preview(**shown, needs_approval=needs_approval, delay=handler.delay(request, plan)))
 

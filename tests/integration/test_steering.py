@@ -349,9 +349,10 @@ def test_only_an_admins_preview_tries_a_proposed_config_on_the_hosts(new_site):
     site = new_site(workers=0)
     operator = Caller("ana", "operator", "api")
     request = site.request("reconfig wn001 --set A=1", operator)
-    plan = site.handler.preview(request)
-    site.pool.calls.clear()
+    site.handler.preview(request)
+    for_planning = set(site.pool.calls)
 
-    assert "once an admin has approved it" in site.handler.dry_run(request, plan, operator).notes[-1]
-    assert not site.pool.calls
-    assert site.handler.dry_run(request, plan, ADMIN).problems and "script" in site.pool.calls
+    _, view = site.handler.show(request, operator, is_dry_run=True)
+    assert "once an admin has approved it" in view.notes[-1] and set(site.pool.calls) == for_planning
+    _, view = site.handler.show(request, ADMIN, is_dry_run=True)
+    assert view.problems and "script" in set(site.pool.calls) - for_planning

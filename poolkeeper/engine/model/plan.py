@@ -108,7 +108,6 @@ class Plan(Struct, dict=True):
     scope: What it works on, which for `undo` depends on that run.
     undecided: What its requester must choose. Until then it can only be previewed.
     machines: What the request told about hosts. It is remembered with the run, and not by a preview.
-    jobs: For a preview. They may be very many and are soon out of date, so they are not stored.
     """
 
     made: float
@@ -125,7 +124,6 @@ class Plan(Struct, dict=True):
     outage: Outage | None = None
     undecided: str = ""
     machines: list[Machine] = []
-    jobs: list[JobInTheWay] = []
 
     @property
     def takes_over(self) -> bool:

@@ -86,7 +86,7 @@ class Change(Transaction):
         self.write("SREM", key(self._pool, "open"), str(run))
 
     def put_plan(self, run: int, plan: Plan) -> None:
-        self.write("SET", key("run", run, "plan"), encode(msgspec.structs.replace(plan, jobs=[])))
+        self.write("SET", key("run", run, "plan"), encode(plan))
 
     def put_lanes(self, run: int, phase: Phase, lanes: Iterable[Lane]) -> None:
         self.write_fields(key("run", run, phase), {lane.host: lane for lane in lanes})
