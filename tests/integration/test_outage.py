@@ -226,7 +226,7 @@ def test_a_restored_notice_goes_on_letting_short_jobs_start(site):
     assert all([hold.run for hold in each.holds] == [run] for each in site.ledger.desired().values())
 
 
-@pytest.mark.parametrize(("since", "verb"), [("begun", "resume"), ("begun", "cancel"), ("ended", "resume")])
+@pytest.mark.parametrize(("since", "verb"), [("begun", "resume"), ("begun", "cancel"), ("ended", None)])
 def test_a_restored_outage_brings_back_the_hosts_that_went_off_after_the_backup(site, since, verb):
     run = announce(site, "wn[001-002]", start="1h", end="2h")
     for name in ("wn001", "wn002"):
@@ -242,9 +242,10 @@ def test_a_restored_outage_brings_back_the_hosts_that_went_off_after_the_backup(
     lose_ledger(site)
 
     restore(site, path)
-    site.command(verb, run)
-    if (since, verb) == ("begun", "resume"):
+    if verb:  # With nothing left to do, it ends by itself.
+        site.command(verb, run)
+    if verb == "resume":
         end_now(site, run)
 
-    assert site.settled(run).state == {"resume": "succeeded", "cancel": "cancelled"}[verb]
+    assert site.settled(run).state == ("cancelled" if verb == "cancel" else "succeeded")
     assert all(host.as_found for host in site.pool.execute) and len(site.pool.hosts_that("down")) == 2
