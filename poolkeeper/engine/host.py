@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -44,6 +45,7 @@ class Batch:
         self._epoch = time.time() - time.monotonic()
         self._answers: dict[str, Any] = {}
         self._asking = threading.RLock()
+        self._unsaved: list[Lane] = []
         if machines is None:
             stored = pool.ledger.machines(self.names)
             machines = [stored.get(name) or Machine(name) for name in self.names]
@@ -75,6 +77,21 @@ class Batch:
             if self.pool.ledger.tickets([self.ticket.id]).get(self.ticket.id) != self.ticket:
                 raise Superseded
             change.expect_ticket(self.ticket)
+
+    def save(self, lane: Lane) -> None:
+        """Redis waits for its disk at each commit, so the lanes that queue up meanwhile share the next."""
+        assert self.run
+        self._unsaved.append(lane)
+        with self.ticket_lock:
+            lanes, change = list(self._unsaved), self.pool.ledger.change()
+            if not any(each is lane for each in lanes):
+                return
+            if self.ticket:
+                change.expect_ticket(self.ticket)
+            change.put_lanes(self.run.id, self.run.phase, lanes)
+            if not change.commit():
+                raise Superseded
+            del self._unsaved[: len(lanes)]
 
 
 class Host:
@@ -153,12 +170,7 @@ class Host:
 
     def save_notes(self) -> None:
         """Store them now, before something that cannot be repeated."""
-        with self.batch.ticket_lock:
-            change = self.pool.ledger.change()
-            self.batch.fence(change)
-            change.put_lanes(self.run.id, self.run.phase, [self.lane])
-            if not change.commit():
-                raise Superseded
+        self.batch.save(self.lane)
 
     def remark(self, text: str) -> None:
         """Something that the run's report should say."""
@@ -187,7 +199,7 @@ class Host:
         """Where its shell commands run. The pool's own lane runs them on the worker."""
         return None if self.name == POOL else self.machine
 
-    @property
+    @cached_property
     def by_ssh(self) -> bool:
         return not self.machine.glidein and self.config.access(self.machine.groups).gate == "ssh"
 

@@ -79,11 +79,15 @@ def try_start(host: Host, survey: DiskSurvey, as_if: Mapping[str, str]) -> Trial
         " ".join(survey.knobs.get(name, UNSET).value for name in ("DAEMON_LIST", "MASTER_HA_LIST"))
     )
     daemons = [name for name in DAEMONS if name in listed or name in host.machine.roles]
-    path = path_of("term", folder, host.site, host.name)
-    term = Dropins(0, term=StandingTerm("True")).files(folder, host.site, host.name)[path] or ""
-    files = {path: term, **as_if} if "STARTD" in daemons else as_if
-    kind = likeness(survey, host.name), host.site, folder, *daemons
-    return trials.once(kind, lambda: host.shell.trial(host.machine, daemons, files))
+
+    def run() -> Trial:
+        path = path_of("term", folder, host.site, host.name)
+        term = Dropins(0, term=StandingTerm("True")).files(folder, host.site, host.name)[path] or ""
+        return host.shell.trial(
+            host.machine, daemons, {path: term, **as_if} if "STARTD" in daemons else as_if
+        )
+
+    return trials.once((likeness(survey, host.name), host.site, folder, *daemons), run)
 
 
 def require_passed(host: Host, trial: Trial, knobs: dict[str, Knob], unread: dict[str, Knob]) -> None:
