@@ -21,16 +21,14 @@ CORES = 4
 QUEUES = [(60, 50, 3), (60, 27, 3), (35, 24, 5), (35, 13, 5), (20, 9, 5), (10, 4, 24)]
 
 
-def mitogen(lab: Lab, out: int) -> float:
-    return playbook(lab, "reboot.yml", {"batch": out})
+def mitogen(keeper: Keeper, out: int) -> float:
+    return playbook(keeper.lab, "reboot.yml", {"batch": out})
 
 
-def poolkeeper(lab: Lab, out: int) -> float:
-    with Keeper(lab) as keeper:
-        prepare(keeper)
-        began = time.monotonic()
-        keeper("reboot", *lab.workers, "--max-out", str(out), "--prove", "none", "--yes", timeout=LIMIT)
-        return time.monotonic() - began
+def poolkeeper(keeper: Keeper, out: int) -> float:
+    began = time.monotonic()
+    keeper("reboot", *keeper.lab.workers, "--max-out", str(out), "--prove", "none", "--yes", timeout=LIMIT)
+    return time.monotonic() - began
 
 
 def fill(lab: Lab) -> list[jobs.Stream]:
@@ -55,11 +53,15 @@ def busy_seconds(streams: list[jobs.Stream], start: float, end: float) -> float:
     return total
 
 
-def measure(tool: Callable[[Lab, int], float], hosts: int, out: int, busy: bool, idle: list[float]) -> float:
+def measure(
+    tool: Callable[[Keeper, int], float], hosts: int, out: int, busy: bool, idle: list[float]
+) -> float:
     """Returns the seconds in all, and adds those idle for each core to `idle`."""
-    with Lab(workers=hosts, stock_costs=True) as lab:
+    with Lab(workers=hosts, stock_costs=True) as lab, Keeper(lab) as keeper:
+        if tool is poolkeeper:
+            prepare(keeper)  # Before any job is queued, so that both tools meet the same mix of jobs.
         boots, streams = {host: lab.boot_id(host) for host in lab.workers}, fill(lab) if busy else []
-        seconds, end = tool(lab, out), time.time()
+        seconds, end = tool(keeper, out), time.time()
         if any(lab.boot_id(host) == boot for host, boot in boots.items()) or any(
             s.evictions for s in streams
         ):
