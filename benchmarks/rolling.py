@@ -169,8 +169,14 @@ def meets(target: str, costs: list[Cost], baseline: list[Cost], test: Callable[[
 def compare(trace: list[TracedJob], shape: Shape, seeds: int) -> bool:
     """Prints the figures. Returns whether they meet the targets."""
 
-    def row(title: str, policy: Policy, declaring: float = 1, is_outage: bool = False) -> list[Cost]:
-        costs = measure(trace, shape, seeds, policy, declaring)
+    def row(
+        title: str,
+        policy: Policy,
+        declaring: float = 1,
+        is_outage: bool = False,
+        jobs: list[TracedJob] = trace,
+    ) -> list[Cost]:
+        costs = measure(jobs, shape, seeds, policy, declaring)
         cost = average(costs)
         print(
             f"{title:40}{cost.idle_hours:12.2f}{cost.running if is_outage else cost.hours:14.0f}", flush=True
@@ -195,6 +201,9 @@ def compare(trace: list[TracedJob], shape: Shape, seeds: int) -> bool:
         who: row(f"poolkeeper, limits by {who}", partial(announce, outage=outage), share, True)
         for who, share in DECLARED_BY.items()
     }
+    # A gate goes by what jobs declare, so this shows how much of the idle time is due to loose limits.
+    tight = [job._replace(limit=math.ceil(job.seconds / HOUR) * HOUR) for job in trace]
+    tightly = row("poolkeeper, limits to the next hour", partial(announce, outage=outage), 1, True, tight)
 
     print()
     return all(
@@ -207,6 +216,7 @@ def compare(trace: list[TracedJob], shape: Shape, seeds: int) -> bool:
             meets(
                 "An outage, 1/10 of the idle time of closing", announced["all"], closed, idles_at_most(1 / 10)
             ),
+            meets("The same, with limits to the next hour", tightly, closed, idles_at_most(1 / 10)),
         ]
     )
 

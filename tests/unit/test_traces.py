@@ -84,3 +84,4 @@ def test_the_benchmark_prints_every_row_and_fails_on_a_missed_target(tmp_path, c
         rolling.main([str(path), "--hosts", "2", "--cores", "2", "--max-out", "1", "--seeds", "1"])
     out = capsys.readouterr().out
     assert out.count("limits by") == 9 and "1/20 of the idle time of batches: MISSED" in out
+    assert "limits to the next hour" in out
