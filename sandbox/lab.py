@@ -21,6 +21,17 @@ INSTALLS = {"copy-binaries": "copy-binaries", "dpkg": "dpkg -i /opt/debs/new.deb
 # Each startd and each job would otherwise spend a second of CPU on trying three plugins for cloud drives.
 FEWER_PLUGINS = "FILETRANSFER_PLUGINS = $(LIBEXEC)/curl_plugin, $(LIBEXEC)/data_plugin\n"
 CHEAP_LOGINS = "  KexAlgorithms curve25519-sha256\n"
+# A third of a boot goes on these, and no host needs them. An empty file masks a unit or a generator.
+_UNITS = """
+    dev-hugepages.mount dev-mqueue.mount sys-fs-fuse-connections.mount sys-kernel-config.mount
+    sys-kernel-debug.mount sys-kernel-tracing.mount systemd-journal-flush.service systemd-remount-fs.service
+    systemd-sysusers.service systemd-tmpfiles-setup-dev-early.service systemd-tmpfiles-setup-dev.service
+    systemd-update-done.service
+"""
+_GENERATORS = "debug fstab getty gpt-auto hibernate-resume rc-local run ssh system-update sysv tpm2"
+QUICK_BOOT = {f"/etc/systemd/system/{unit}": "" for unit in _UNITS.split()} | {
+    f"/etc/systemd/system-generators/systemd-{name}-generator": "" for name in _GENERATORS.split()
+}
 
 type Version = Literal["23", "25", "23-25"]
 
@@ -67,8 +78,8 @@ class Lab:
 
     `config` is added to every host's HTCondor configuration. Methods take short or full host names.
     With `htcondor` as "23-25", hosts boot on 23 and upgrade to 25. With none, they run 23, or the builds
-    that POOLKEEPER_SANDBOX_HTCONDOR names. Benchmarks ask for `stock_costs`: all of HTCondor's plugins, and
-    ssh's usual key exchange.
+    that POOLKEEPER_SANDBOX_HTCONDOR names. Benchmarks ask for `stock_costs`: all of HTCondor's plugins,
+    ssh's usual key exchange, and the whole boot.
     """
 
     def __init__(
@@ -86,6 +97,7 @@ class Lab:
         self.workers = [f"wn{number:03}" for number in range(1, workers + 1)]
         self._config = config if stock_costs else FEWER_PLUGINS + config
         self._ssh_config = "" if stock_costs else CHEAP_LOGINS
+        self._files = {} if stock_costs else QUICK_BOOT
         self._htcondor = htcondor
         self._extra = dict(extra or {})
         self.hosts = list(dict.fromkeys(["cm", "ap", *self.workers, *self._extra]))
@@ -102,6 +114,9 @@ class Lab:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "all.config").write_text(self._config + "\n")
             options = ["--config", f"{folder}/all.config"]
+            if self._files:
+                _write_files(Path(folder, "all.files"), self._files)
+                options += ["--files", f"{folder}/all.files"]
             if self._htcondor:
                 options += ["--htcondor", self._htcondor]
             for name, host in self._extra.items():
