@@ -17,6 +17,7 @@ class Condor:
         self._config, self._name = config, pool
         own_config = self._settings.condor_config
         self._children = Children({"CONDOR_CONFIG": str(own_config)} if own_config else {})
+        self._parsing: set[str] = set()
 
     def call(self, name: str, *arguments: Any, extra_time: float = 0) -> Any:
         return self._children.call(self._config.current().timeouts.call + extra_time, name, *arguments)
@@ -58,7 +59,11 @@ class Condor:
         return dict(self.ask_collector("slots.advertised", attribute))
 
     def unparsable(self, expressions: dict[str, str]) -> list[str]:
-        return list(self.call("unparsable", expressions))
+        """Most hosts share their policy, so those that parse are remembered."""
+        unseen = {name: text for name, text in expressions.items() if text not in self._parsing}
+        broken = list(self.call("unparsable", unseen)) if unseen else []
+        self._parsing.update(text for name, text in unseen.items() if name not in broken)
+        return broken
 
     def daemons(self, master: str) -> dict[str, Daemon]:
         return dict(self.call("master.daemons", master))
