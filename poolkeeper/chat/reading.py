@@ -44,7 +44,9 @@ def status(
     tally = ", ".join(
         f"{count} {state}" for state, count in Counter(h.state for h in found.hosts).most_common()
     )
-    return Message([*found.warnings, tally, *table([("HOSTS", "STATE", "JOBS", "HOLDS"), *rows])])
+    return Message(
+        [*found.warnings, tally, *found.staleness(), *table([("HOSTS", "STATE", "JOBS", "HOLDS"), *rows])]
+    )
 
 
 @group.command()
@@ -86,9 +88,9 @@ def history(visit: Visit, host: str, limit: int) -> Message:
 def windows(visit: Visit, start: str | None, end: str | None) -> Message:
     """List the openings of maintenance windows and freezes."""
     config = visit.handlers.config
-    return Message(
-        [*agenda.problems(config), *table(agenda.rows(agenda.listing(config, start, end, visit.pool)))]
-    )
+    rows = agenda.rows(agenda.listing(config, start, end, visit.pool))
+    freezes = {ledger.pool: ledger.freeze() for ledger in visit.handlers.ledgers(visit.pool)}
+    return Message([*agenda.problems(config), *agenda.freeze_lines(freezes), *table(rows)])
 
 
 @group.command()

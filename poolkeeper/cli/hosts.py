@@ -1,5 +1,6 @@
 """Commands that read about hosts."""
 
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from poolkeeper.pool import selection
 from poolkeeper.requests import status as reads
 from poolkeeper.requests import views
 from poolkeeper.requests.except_option import HostsCommand, except_option
+from poolkeeper.values import span
 
 
 @click.command(cls=HostsCommand)
@@ -51,10 +53,17 @@ def status(
     if as_json:
         print_json(found)
     else:
-        rows = [
-            (host.name, host.state, host.running_jobs, host.version, remarks(host)) for host in found.hosts
-        ]
-        print_table([("HOST", "STATE", "JOBS", "VERSION", "HOLDS"), *rows])
+        print_table(status_rows(found))
+        say(*found.staleness(), err=True)
+
+
+def status_rows(found: reads.Status) -> Iterator[tuple[object, ...]]:
+    """The column of ages is there only if some host was not itself asked."""
+    has_ages = any(host.as_of for host in found.hosts)
+    yield "HOST", "STATE", *["AS OF"] * has_ages, "JOBS", "VERSION", "HOLDS"
+    for host in found.hosts:
+        age = f"{span(found.age_of(host.as_of))} ago" if host.as_of else "now"
+        yield host.name, host.state, *[age] * has_ages, host.running_jobs, host.version, remarks(host)
 
 
 def remarks(host: reads.HostStatus) -> str:

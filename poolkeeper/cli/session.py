@@ -94,14 +94,17 @@ class Session:
 
         return RequestHandler(self.config, self.ledger_of(pool))
 
+    def ledger_without_workers(self, pool: str) -> Ledger:
+        """Starts none, since a worker would act on the config's rules and windows."""
+        self._admitted_service  # noqa: B018
+        self._require_own_pool(ledger := self._connect(pool))
+        return ledger
+
     @cached_property
     def handler_without_workers(self) -> RequestHandler:
-        """Starts none, since a worker would act on the config's rules."""
         from poolkeeper.requests.handler import RequestHandler
 
-        self._admitted_service  # noqa: B018
-        self._require_own_pool(ledger := self._connect(self.pool))
-        return RequestHandler(self.config, ledger)
+        return RequestHandler(self.config, self.ledger_without_workers(self.pool))
 
     @cached_property
     def handler(self) -> RequestHandler:

@@ -1,11 +1,12 @@
 """Windows as a front door: the request that each makes, and the list of what is coming."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
 from poolkeeper import windows
+from poolkeeper.engine.model.records import Freeze
 from poolkeeper.engine.model.run import Request
 from poolkeeper.errors import Refused
 from poolkeeper.requests import grammar
@@ -27,6 +28,23 @@ class OpeningView(Struct):
     freeze: bool
     run: str | None
     frozen_by: list[str]
+
+
+class FreezeView(Struct):
+    by: str
+    reason: str
+    until: str | None
+
+
+def freeze_view(freeze: Freeze | None) -> FreezeView | None:
+    if freeze is None:
+        return None
+    return FreezeView(freeze.by, freeze.reason, None if freeze.until is None else str(Time(freeze.until)))
+
+
+def freeze_lines(freezes: Mapping[str, Freeze | None]) -> list[str]:
+    """Of the freeze that a person has declared in each pool, if any."""
+    return [f"Pool {pool} is {freeze}." for pool, freeze in freezes.items() if freeze]
 
 
 def caller_of(name: str) -> Caller:

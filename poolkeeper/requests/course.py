@@ -118,8 +118,9 @@ def turns_of(ledger: Ledger, run: Run) -> dict[str, list[Turn]]:
 
 def of(ledger: Ledger, run: Run) -> Course:
     end = run.ended or time.time()
-    start = run.started or end
     spans = {host: spans_of(turns, end) for host, turns in turns_of(ledger, run).items()}
+    # An outage may be announced weeks before a host goes out.
+    start = min((each[0].start for each in spans.values()), default=run.started or end)
     cores = ledger.cores(ledger.plan(run.id).hosts)
     out = [
         CoreSpan(span.start, span.end, cores.get(host, 0), may_run_jobs=span.phase == "draining")

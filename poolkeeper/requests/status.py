@@ -2,8 +2,10 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 from typing import Literal
 
@@ -25,7 +27,7 @@ from poolkeeper.requests.survey import MOST_ASKED_DIRECTLY, CollectorPoll, Listi
 from poolkeeper.steps.enforcing import has_refusal
 from poolkeeper.steps.eviction import last_end
 from poolkeeper.steps.submissions import backlog_of
-from poolkeeper.values import Time, printable
+from poolkeeper.values import Time, counted, printable, span
 
 NOT_IN_FORCE = "its hold is not in force"
 NO_NEGOTIATOR = "The collector lists no negotiator, so no job is matched."
@@ -67,6 +69,18 @@ class Status(Struct):
     hosts: list[HostStatus]
     warnings: list[str]
     as_of: str
+
+    def staleness(self) -> Iterator[str]:
+        """A sentence, if some hosts were not themselves asked."""
+        if unasked := [host.as_of for host in self.hosts if host.as_of]:
+            age = max(map(self.age_of, set(unasked)))
+            yield (
+                f"The collector's word is taken for {counted(len(unasked), 'host')}, "
+                f"and is up to {span(age)} old. A host that was cut off since still looks as it did."
+            )
+
+    def age_of(self, moment: str) -> float:
+        return (datetime.fromisoformat(self.as_of) - datetime.fromisoformat(moment)).total_seconds()
 
 
 class Collectors(Struct):

@@ -9,7 +9,6 @@ from msgspec import Struct
 from poolkeeper import windows
 from poolkeeper.requests import agenda
 from poolkeeper.requests.outages import AnnouncedOutage, announced_outages
-from poolkeeper.requests.status import iso
 from poolkeeper.requests.views import RunView, in_brief, run_summary
 from poolkeeper.values import Time
 from poolkeeper.web.answers import answer
@@ -19,18 +18,12 @@ from poolkeeper.web.site import Secret, TheHandler, TheSite, signed_in, throttle
 router = APIRouter()
 
 
-class FreezeView(Struct):
-    by: str
-    reason: str
-    until: str | None
-
-
 class Windows(Struct):
     """`problems` say why a window cannot start its run. `freeze` is the one that a person has declared."""
 
     windows: list[agenda.OpeningView]
     problems: list[str]
-    freeze: FreezeView | None
+    freeze: agenda.FreezeView | None
 
 
 class OutageView(Struct):
@@ -61,8 +54,7 @@ def list_windows(
     config = site.config
     listed = agenda.listing(config, start, to, pool and config.choose_pool(pool))
     freeze = site.handler(pool).ledger.freeze() if pool or len(config.pool_names) == 1 else None
-    declared = FreezeView(freeze.by, freeze.reason, iso(freeze.until)) if freeze else None
-    return answer(Windows(listed, list(agenda.problems(config)), declared))
+    return answer(Windows(listed, list(agenda.problems(config)), agenda.freeze_view(freeze)))
 
 
 @router.get("/api/v1/outages", dependencies=[Depends(signed_in)], **documented(Outages))

@@ -42,6 +42,7 @@ from poolkeeper.web import (
 from poolkeeper.web.answers import Problem, answer
 from poolkeeper.web.limits import LARGEST_BODY, MOST_CONNECTIONS
 from poolkeeper.web.site import Site, throttle_by_address
+from poolkeeper.web.wording import in_api_terms
 
 STATUSES: dict[type, int] = {Forbidden: 403, NotFound: 404, Refused: 422}
 HEADERS = {
@@ -115,7 +116,7 @@ async def explain(request: Request, error: Exception) -> Response:
             log.warning("Redis does not work", error=str(error))
             return answer(Problem("Redis does not work just now. The server's log says why."), 503)
     status = next((status for kind, status in STATUSES.items() if isinstance(error, kind)), 503)
-    return answer(Problem(str(error)), status)
+    return answer(Problem(in_api_terms(str(error)) if isinstance(error, Refused) else str(error)), status)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -129,7 +129,7 @@ def test_each_role_has_its_rights(site, client):
     assert "freeze" in refusal(ask(olu, "reboot", hosts=["wn001"], override_freeze=True), 403)
     refusal(vic.get("/api/v1/hosts/wn001", params={"settings": "START"}), 403)
     refusal(olu.get("/api/v1/doctor"), 403)
-    assert "--addresses" in refusal(ask(olu, "start", addresses="<192.0.2.1:9618>"), 403)
+    assert "`addresses`" in refusal(ask(olu, "start", addresses="<192.0.2.1:9618>"), 403)
 
     assert site.settled(ask(olu, "offline", hosts=["@room"], reason="x").json()["id"]).state == "succeeded"
     assert site.settled(ask(olu, "online", hosts=["@room"]).json()["id"]).state == "succeeded"
@@ -230,7 +230,10 @@ def test_bad_requests_are_refused_with_the_cause(site, server, client):
     assert "Did you mean max_out?" in refusal(ask(ada, "reboot", hosts=["all"], maxout=1), 422)
     assert "No hosts are given" in refusal(ask(ada, "reboot"), 422)
     assert "more than" in refusal(ask(ada, "reboot", hosts=["wn[1-999999999]"]), 422)
-    assert "--reason" in refusal(ask(ada, "offline", hosts=["wn001"], reason="x" * 501), 422)
+    assert "`reason`" in refusal(ask(ada, "offline", hosts=["wn001"], reason="x" * 501), 422)
+    assert "`max_out`: 'many --by' is" in refusal(ask(ada, "reboot", hosts=["all"], max_out="many --by"), 422)
+    assert "needs `command`" in refusal(ask(ada, "repair", hosts=["all"]), 422)
+    assert "`to` must be later" in refusal(ada.get("/api/v1/windows?from=2h&to=1h"), 422)
     assert "no pool named" in refusal(ada.post(RUNS, json={"workflow": "start", "pool": "other"}), 422)
     assert "no run 7" in refusal(ada.get(f"{RUNS}/7"), 404)
     for body in [b"", b"{", b'{"workflow": "\xff"}', b'{"arguments": {"a": ' + b"[" * 100_000]:

@@ -30,6 +30,7 @@ cron = "0 22 * * sat"
 timezone = "UTC"
 duration = "6h"
 """
+CVMFS = '[rules.cvmfs]\nconstraint = "broken"\nevery = "1s"\noffline = true\n'
 HOSTILE = "<script>document.title='x'</script><img src=x onerror=alert(1)> $(X) <!channel>"
 
 expect.set_options(timeout=PATIENCE * 1000)
@@ -358,6 +359,21 @@ def test_a_large_pool_is_not_taken_on_the_word_of_a_silent_or_outdated_collector
     expect(page.locator("#host .heading .badge")).to_have_text("unreachable")
 
 
+@pytest.mark.parametrize("site", [200], indirect=True)
+def test_the_age_of_the_collectors_word_is_shown(site, open_as):
+    site.pool["wn007"].cut = True
+    site.pool["wn007"].attributes["LastHeardFrom"] = str(int(time.time()) - 120)
+    told = site.cli("status")
+    assert re.search(r"wn007\S* +online +[23]m.* ago", told.stdout)
+    assert re.search("is up to [23]m", told.stderr)
+    assert "AS OF" not in site.cli("status", "wn001").stdout
+    page = open_as("ada")
+    expect(page.locator("#host-counts .staleness")).to_contain_text(re.compile("is up to [2-5]m"))
+    go(page, "hosts?find=wn007")
+    expect(page.locator("#hosts .staleness")).to_contain_text(re.compile("1 host, and is up to [2-5]m"))
+    expect(tile(page, "wn007")).to_have_accessible_name(re.compile("online, as of [2-5]m"))
+
+
 def test_a_cut_off_host_a_drain_by_hand_and_a_stopped_negotiator_show(site, open_as, monkeypatch):
     def startd(self, address, *rest, usual=Answers.startd):
         return replace(usual(self, address, *rest), drained_for="my test" if "wn002" in address else "")
@@ -529,10 +545,37 @@ def test_a_run_is_amended_undone_and_proved(site, open_as):
     assert site.pool["wn002"].as_found
 
 
+def test_an_admin_rearms_a_rule_that_has_given_up(site, open_as):
+    site.pool["wn001"].files.add("broken")
+    site.configure(CONFIG + CVMFS + 'run = ["repair health"]\n')
+    olu, ada = open_as("olu", "rules"), open_as("ada", "rules")
+    expect(olu.locator("#rules tbody")).to_contain_text("needs a person")
+    expect(olu.get_by_role("button", name="Rearm")).to_have_count(0)
+
+    def repairs():
+        return sum(run.request.workflow == "repair" for run in site.ledger.runs())
+
+    ada.on("dialog", lambda dialog: dialog.accept())
+    for tries, button in enumerate(["Rearm", "Rearm all"], 1):
+        expect(ada.locator("#rules tbody")).to_contain_text("needs a person")
+        assert repairs() == tries
+        ada.get_by_role("button", name=button, exact=True).click()
+        until(lambda tries=tries: repairs() > tries, PATIENCE, "the first remedy again")
+        ada.reload()
+
+
+def test_an_outages_timeline_begins_when_its_hosts_close(site, open_as):
+    number = site.submit("outage wn[001-002] --from 8s --until 10s --margin 3s --reason 'new PDU'")
+    page = open_as("ada", f"run-{number}")
+    expect(page.locator("#summary .heading .badge")).to_have_text("succeeded")
+    course = page.locator("#course li", has_text="wn002").get_by_role("img")
+    expect(course).to_have_accessible_name(re.compile("^draining[^,]*, down[^,]*, proving[^,]*, back[^,]*$"))
+    expect(page.locator("#course li .phase").first).to_have_attribute("style", re.compile("left: 0%"))
+
+
 def test_every_view_shows_a_busy_pool_and_has_no_serious_fault_of_access(site, open_as):
-    rule = '[rules.cvmfs]\nconstraint = "broken"\nevery = "1s"\noffline = true\n'
     site.pool["wn003"].files.add("broken")
-    site.configure(CONFIG + rule)
+    site.configure(CONFIG + CVMFS)
     site.pool["wn001"].add_job(cpus=1)
     outage = site.submit("outage wn002 --from 20d --until 21d --reason 'new PDU'")
     reboot = site.submit("reboot wn001")

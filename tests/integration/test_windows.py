@@ -120,6 +120,19 @@ def test_a_freeze_stops_a_window_and_says_so_until_an_admin_overrides_it(site):
     assert site.run("offline wn003 --reason disk").state == "succeeded"
 
 
+def test_a_declared_freeze_is_listed_and_the_windows_even_without_redis(site):
+    schedule(site, "night", (HOUR, 2 * HOUR))
+    site.configure(WINDOW)
+    assert site.json("windows")["freeze"] is None
+    site.cli("freeze", "--reason", "cooling")
+    assert site.json("windows")["freeze"]["reason"] == "cooling"
+    assert "Pool main is frozen by" in site.cli("windows").stdout
+    site.redis.kill()
+    site.redis.wait()
+    listed = site.cli("windows")
+    assert "night" in listed.stdout and "no telling" in listed.stderr
+
+
 def test_mistakes_are_reported(site):
     schedule(site, "night", (-1, HOUR))
     site.configure(WINDOW + 'run = "rebot wn001"')

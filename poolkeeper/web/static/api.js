@@ -1,6 +1,7 @@
 // The page is a client of the API, with no rights of its own.
 
 import { session } from "./session.js";
+import { withLabels } from "./wording.js";
 
 export const RECONNECT = 2000;
 export const NO_ANSWER = "The server does not answer.";
@@ -47,7 +48,7 @@ export async function send(path, { body, headers, secret, signal } = {}) {
   if (response.ok) return response;
   if (response.status === 401 && !secret) signOut();
   const problem = await response.json().catch(() => ({}));
-  throw new Error(problem.error ?? `The server answered ${response.status} ${response.statusText}.`);
+  throw new Error(withLabels(problem.error ?? `The server answered ${response.status} ${response.statusText}.`));
 }
 
 /** @param {string} path @param {Options} [options] */

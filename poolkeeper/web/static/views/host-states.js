@@ -3,7 +3,7 @@
 import { OLDEST_AT_FIRST, useAnswer } from "../answers.js";
 import { inPool } from "../api.js";
 import { html } from "../html.js";
-import { counted } from "../wording.js";
+import { ageOf, counted } from "../wording.js";
 
 export const STATES = ["online", "draining", "offline", "off", "unreachable", "unknown"];
 
@@ -21,6 +21,17 @@ export function countByState(hosts) {
 export function stateBar(hosts) {
   const parts = countByState(hosts).filter(([, count]) => count);
   return html`<div class="bar" aria-hidden="true">${parts.map(([state, count]) => html`<i class=${state} style=${{ flexGrow: count }} />`)}</div>`;
+}
+
+/** In a large pool, most hosts are not themselves asked. @param {Api.HostStatus[]} hosts */
+export function staleness(hosts) {
+  const times = hosts.flatMap((host) => host.as_of ?? []);
+  if (!times.length) return null;
+  const oldest = [...new Set(times)].reduce((one, other) => (Date.parse(one) < Date.parse(other) ? one : other));
+  return html`
+    <p class="quiet staleness">
+      The collector's word is taken for ${counted(times.length, "host")}, and is up to <b>${ageOf(oldest)} old</b>. A host that was cut off since still looks as it did.
+    </p>`;
 }
 
 /** @param {Api.HostStatus} host */

@@ -6,7 +6,7 @@ import { inPool } from "../api.js";
 import { html } from "../html.js";
 import { badge, dated, problem, quiet, runLink, useFirst, when } from "../parts.js";
 import { requestButton } from "../request.js";
-import { counted, inPageTerms } from "../wording.js";
+import { ageOf, counted, inPageTerms } from "../wording.js";
 import { jobsOf } from "./host-states.js";
 
 const EVENTS_SHOWN = 20;
@@ -41,7 +41,7 @@ export function HostPanel({ listed }) {
         <button type="button" aria-label="Close the host's panel" onClick=${() => adjust({ host: "" })}>×</button>
       </div>
       <p class="quiet">${facts.filter(Boolean).join(" · ")}${host.ends && html` · empty by ${when(host.ends)}`}</p>
-      ${host.as_of && quiet(html`The collector last heard from it at ${when(host.as_of, true)}.`)}
+      ${host.as_of && quiet(html`The collector last heard from it at ${when(host.as_of, true)}, ${ageOf(host.as_of)} ago.`)}
       ${host.run && html`<p>In ${runLink(host.run)}: ${host.maintenance}</p>`}
       ${host.queue && html`<p>Its queue: ${host.queue}</p>`}
       ${problem(host.problem)}

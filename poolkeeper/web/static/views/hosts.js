@@ -3,9 +3,9 @@
 import { adjust, boundTo } from "../address.js";
 import { html } from "../html.js";
 import { Card, dated, problem, quiet, useFirst, when } from "../parts.js";
-import { counted, figure, shortName } from "../wording.js";
+import { ageOf, counted, figure, shortName } from "../wording.js";
 import { HostPanel } from "./host.js";
-import { countByState, jobsOf, STATES, stateBar, useStatus } from "./host-states.js";
+import { countByState, jobsOf, STATES, staleness, stateBar, useStatus } from "./host-states.js";
 
 /** @typedef {Api.HostStatus} Host */
 
@@ -50,6 +50,7 @@ export function Hosts({ params }) {
           return html`
             <div id="warnings">${warnings.map(problem)}</div>
             ${chips(found, params.state)}
+            ${staleness(found)}
             <${Groups} hosts=${found.filter((host) => isIn(host, params.state))} grouping=${grouping} chosen=${chosen} />`;
         })}
       <//>
@@ -135,6 +136,7 @@ function Group({ name, index, hosts, most, chosen }) {
   const tiles = shown.map((host, at) => {
     const title = [
       `${host.name}: ${host.state}`,
+      host.as_of && `as of ${ageOf(host.as_of)} ago`,
       jobsOf(host),
       host.run && `${host.maintenance} in run ${host.run}`,
       host.problem,

@@ -10,7 +10,7 @@ import { requestButton } from "../request.js";
 import { isAdmin, session } from "../session.js";
 import { counted, cut, figure, inPageTerms } from "../wording.js";
 import { comingWindows } from "./calendar.js";
-import { countByState, stateBar, useStatus } from "./host-states.js";
+import { countByState, staleness, stateBar, useStatus } from "./host-states.js";
 import { RunList, useUnfinishedRuns } from "./runs.js";
 
 /** @typedef {import("../parts.js").Children} Children */
@@ -141,7 +141,7 @@ function hostCounts(hosts) {
     ([state, count]) =>
       html`<a class="chip ${state}" href=${linkTo("hosts", { state })}><b>${figure(count)}</b> ${state}</a>`,
   );
-  return html`${stateBar(hosts)}<div class="row">${chips}</div>${quiet(`${counted(hosts.length, "host")}, running ${counted(jobs, "job")}.`)}`;
+  return html`${stateBar(hosts)}<div class="row">${chips}</div>${quiet(`${counted(hosts.length, "host")}, running ${counted(jobs, "job")}.`)}${staleness(hosts)}`;
 }
 
 /** @param {Api.RunView[]} runs */
