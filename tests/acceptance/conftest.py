@@ -1,5 +1,6 @@
 """Fixtures for tests on real pools. A machine that cannot host one fails them, and says why."""
 
+import shutil
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack
 from typing import Protocol
@@ -26,7 +27,16 @@ class NewKeeper(Protocol):
 
 
 @pytest.fixture
-def new_lab() -> Iterator[NewLab]:
+def keepers(request: pytest.FixtureRequest) -> Iterator[list[Keeper]]:
+    """A keeper's processes end with its pool, which is quicker than `service stop`. Its folder goes last."""
+    made = request.node.stash[KEEPERS] = []
+    yield made
+    for keeper in made:
+        shutil.rmtree(keeper.folder, ignore_errors=True)
+
+
+@pytest.fixture
+def new_lab(keepers: list[Keeper]) -> Iterator[NewLab]:
     """Starts fresh pools, each with a random name so that tests can run side by side."""
     with ExitStack() as stack:
 
@@ -50,16 +60,14 @@ def lab(new_lab: NewLab) -> Lab:
 
 
 @pytest.fixture
-def keeper(request: pytest.FixtureRequest, new_lab: NewLab) -> Iterator[NewKeeper]:
-    """Configures poolkeeper for a pool. It asks for `new_lab` so that it stops before the pools do."""
-    with ExitStack() as stack:
+def keeper(keepers: list[Keeper]) -> NewKeeper:
+    """Configures poolkeeper for a pool that `new_lab` started."""
 
-        def configure(lab: Lab, config: str = "", commands: Mapping[str, str] | None = None) -> Keeper:
-            made = stack.enter_context(Keeper(lab, config, commands))
-            request.node.stash.setdefault(KEEPERS, []).append(made)
-            return made
+    def configure(lab: Lab, config: str = "", commands: Mapping[str, str] | None = None) -> Keeper:
+        keepers.append(made := Keeper(lab, config, commands))
+        return made
 
-        yield configure
+    return configure
 
 
 @pytest.hookimpl(wrapper=True)
