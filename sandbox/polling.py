@@ -7,13 +7,13 @@ from subprocess import Popen
 from typing import Any
 
 
-def until[T](predicate: Callable[[], T | None], seconds: float, what: str) -> T:
-    """Poll until `predicate` gives something true, and return that."""
+def until[T](predicate: Callable[[], T | None], seconds: float, what: str, every: float = 0.2) -> T:
+    """Poll until `predicate` gives something true, and return that. `every` is the pause between looks."""
     deadline = time.monotonic() + seconds
     while not (result := predicate()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"Waited {seconds:g} s for {what}.")
-        time.sleep(0.2)
+        time.sleep(every)
     return result
 
 

@@ -3,8 +3,13 @@
 import json
 import re
 import time
+from contextlib import closing
 
+import msgspec
+
+from poolkeeper.requests.views import run_detail
 from sandbox import until
+from sandbox.sites.trial import ledger_of
 
 OWN_PORT = "USE_SHARED_PORT = False"
 
@@ -43,13 +48,14 @@ def lanes(keeper, run):
 
 
 def wait_for_text(keeper, run, text, seconds=120):
-    """Until the run's report has the text in it."""
+    """Until `show --json` would have the text in it. A process for each look would take half a core."""
+    ledger = ledger_of(keeper)
 
     def says_it():
-        time.sleep(0.8)  # Each look starts a process.
-        return text in json.dumps(keeper.json("show", run))
+        return text in json.dumps(msgspec.to_builtins(run_detail(ledger, ledger.run(int(run)))))
 
-    until(says_it, seconds, f"run {run} to say {text!r}")
+    with closing(ledger.redis):
+        until(says_it, seconds, f"run {run} to say {text!r}", every=1)
 
 
 def state_of(keeper, host):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from sandbox import Host, jobs, until
-from tests.acceptance.judging import assert_upgraded, detached, wait_for_text
+from tests.acceptance.judging import assert_upgraded, detached
 
 ADMIN_HOSTS = ["admin1", "admin2"]
 REDIS = "10.77.0.1"
@@ -46,7 +46,7 @@ def test_two_admin_hosts_share_an_upgrade_and_one_finishes_it_when_the_other_is_
     job = jobs.plain(lab).wait_running()
 
     run = detached(k, "upgrade")
-    wait_for_text(k, run, "1 job")
+    until(lambda: "1 job" in k("show", run, "--json").stdout, 120, "the run to wait", every=1)
     assert all(any(event.get("step") for event in events_logged(k, name)) for name in ADMIN_HOSTS)
     leader = lab.on_admin("redis-cli", "-h", REDIS, "-a", "secret", "GET", "poolkeeper:main:loop")
     lab.cut(leader.partition(".")[0])

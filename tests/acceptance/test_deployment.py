@@ -90,7 +90,7 @@ def test_the_compose_services_upgrade_a_pool(new_lab, home):
     for name, service in services.items():
         subprocess.Popen(inside(name, service["command"]))  # They end with the pool.
         health = inside(name, ["sh", "-c", service["healthcheck"]["test"]])
-        until(lambda: subprocess.run(health).returncode == 0, 120, f"{name} to be healthy")  # noqa: B023
+        until(lambda: not subprocess.run(health).returncode, 120, f"{name}'s health", every=1)  # noqa: B023
 
     subprocess.run(inside("server", ["poolkeeper", "upgrade", "--yes"]), check=True, timeout=200)
 

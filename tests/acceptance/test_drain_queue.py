@@ -8,6 +8,7 @@ import pytest
 from sandbox import Host, jobs, until
 from sandbox.lab import LabError
 from tests.acceptance.judging import is_closed, our_files, state_of
+from tests.acceptance.variants import variant
 
 REASON = 'use ap2: "$(FULL_HOSTNAME)" $ENV(HOME) \\" 100%s é # \\'
 SITES_OWN = """
@@ -40,7 +41,7 @@ def queue_work(lab):
     return first, inner, cluster, local
 
 
-@pytest.mark.parametrize(("htcondor", "prefix"), [("23", ""), ("25", "SCHEDD.")])
+@pytest.mark.parametrize(("htcondor", "prefix"), [variant("23", ""), ("25", "SCHEDD.")])
 def test_a_drained_queue_refuses_new_jobs_and_finishes_its_own(new_lab, keeper, htcondor, prefix):
     local_config = {"/etc/condor/condor_config.local": SITES_OWN.format(prefix)}
     both = Host("access,execute", "DAGMAN_USER_LOG_SCAN_INTERVAL = 1", local_config)

@@ -6,6 +6,7 @@ import pytest
 
 from sandbox import Host, jobs, until
 from tests.acceptance.judging import is_closed, our_files, stays_idle
+from tests.acceptance.variants import variant
 
 LOCAL = "/etc/condor/condor_config.local"
 THEIRS = "/etc/condor/config.d/50-theirs.config"
@@ -29,7 +30,7 @@ def pid(lab, host, daemon="startd"):
     return lab.on(host, f"pgrep -x condor_{daemon}")
 
 
-@pytest.mark.parametrize("version", ["23", "25"])
+@pytest.mark.parametrize("version", ["23", variant("25")])
 def test_no_setting_of_the_sites_defeats_the_gate_and_closing_evicts_nothing(new_lab, keeper, version):
     """A local file with the last word, typed slots, a command for a config, and PREEMPT from START."""
     hosts = {
@@ -61,7 +62,7 @@ def test_no_setting_of_the_sites_defeats_the_gate_and_closing_evicts_nothing(new
     assert running.finish().evictions == 0
 
 
-@pytest.mark.parametrize("version", ["23", "25"])
+@pytest.mark.parametrize("version", [variant("23"), "25"])
 def test_a_drain_neither_opens_a_held_host_nor_ends_its_hold(new_lab, keeper, version):
     lab = new_lab(workers=2, config="MAXJOBRETIREMENTTIME = 3600", htcondor=version)
     k = keeper(lab)
@@ -120,7 +121,7 @@ def test_a_fault_that_lies_unread_harms_no_job_and_no_host_restarts_onto_it(new_
     assert [(pid(lab, host), lab.boot_id(host)) for host in lab.workers] == before
 
 
-@pytest.mark.parametrize("version", ["23", "25"])
+@pytest.mark.parametrize("version", [variant("23"), "25"])
 def test_a_fault_in_the_settings_for_logs_or_addresses_reaches_no_daemon(new_lab, keeper, version):
     lab = new_lab(workers=1, htcondor=version)
     k = keeper(lab)
@@ -209,7 +210,11 @@ def test_jobs_that_get_in_while_puppet_has_purged_the_gate_are_named_and_waited_
     intruder = jobs.plain(lab).wait_running()
 
     named = f"Started since its hold: 1 job: {lab.fqdn('ap')}#{intruder.id} (alice)"
-    until(lambda: named in " ".join(e["text"] for e in k.json("history", "wn001")["events"]), 90, "the event")
+
+    def is_named():
+        return any(named in event["text"] for event in k.json("history", "wn001")["events"])
+
+    until(is_named, 90, "the event", every=2)
 
     assert is_closed(lab, "wn001") and our_files(lab) and intruder.finish().evictions == 0
 

@@ -8,6 +8,7 @@ import pytest
 
 from sandbox import jobs, until
 from tests.acceptance.judging import assert_upgraded, detached, running_daemons, wait_for_text
+from tests.acceptance.variants import variant
 
 QUICK = '[timeouts]\nunreachable = "5s"\n'
 NO_SSH_TO_AP = '[groups.apart]\nhosts = "ap"\ngate = "remote-config"\n'
@@ -50,7 +51,7 @@ def test_an_access_point_restarts_only_when_its_parallel_and_interactive_jobs_ha
     assert [(job.starts, job.evictions) for job in (parallel, interactive, plain.finish())] == [(1, 0)] * 3
 
 
-@pytest.mark.parametrize("htcondor", ["23", "25"])
+@pytest.mark.parametrize("htcondor", ["23", variant("25")])
 def test_an_access_point_does_not_reboot_under_a_job_that_sends_its_own_checkpoints(
     new_lab, keeper, htcondor
 ):
@@ -59,7 +60,12 @@ def test_an_access_point_does_not_reboot_under_a_job_that_sends_its_own_checkpoi
     job = jobs.checkpointing(lab, every=1).wait_running().wait_checkpointed()
 
     run = detached(k, "reboot", "ap")
-    until(lambda: named(job) in (shown := k("show", run).stdout) or "succeeded" in shown, 120, "the run")
+    until(
+        lambda: named(job) in (shown := k("show", run).stdout) or "succeeded" in shown,
+        120,
+        "the run",
+        every=2,
+    )
     job.finish(30)
     k("watch", run)
 
@@ -79,6 +85,7 @@ def test_a_dag_with_a_service_node_succeeds_though_its_access_point_restarts(
         lambda: "nothing is closed" in (shown := k("show", run).stdout) or "succeeded" in shown,
         120,
         "the run",
+        every=2,
     )
     dag.finish()
     k("watch", run)
@@ -86,7 +93,7 @@ def test_a_dag_with_a_service_node_succeeds_though_its_access_point_restarts(
     assert dag.starts == (1 if waits else 2)
 
 
-@pytest.mark.parametrize("htcondor", ["23", "25"])
+@pytest.mark.parametrize("htcondor", [variant("23"), "25"])
 def test_a_job_is_vacated_only_if_it_would_run_again(new_lab, keeper, htcondor):
     site_policy = """
         NUM_CPUS = 8
@@ -149,7 +156,7 @@ def test_a_job_with_retirement_time_is_vacated_over_ssh_or_else_not_promised(new
     assert job.evictions == 2
 
 
-@pytest.mark.parametrize(("htcondor", "counts_every"), [("23", 2), ("23", 300), ("25", 300)])
+@pytest.mark.parametrize(("htcondor", "counts_every"), [("23", 2), ("23", 300), variant("25", 300)])
 def test_the_pool_stays_open_for_jobs_that_wait_for_other_jobs(new_lab, keeper, htcondor, counts_every):
     lab = new_lab(workers=1, config=f"DAGMAN_QUEUE_UPDATE_INTERVAL = {counts_every}", htcondor=htcondor)
     k = keeper(lab)

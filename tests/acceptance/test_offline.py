@@ -131,7 +131,7 @@ def test_a_missing_gate_is_put_back_and_a_hold_ends_on_time(new_lab, keeper):
     lab.mend("wn002")
     lab.on("wn001", "rm /etc/condor/config.d/zz-poolkeeper-*")
 
-    until(lambda: is_closed(lab, "wn002") and our_files(lab, ["wn001"]), 90, "both gates")
+    until(lambda: is_closed(lab, "wn002") and our_files(lab, ["wn001"]), 90, "both gates", every=1)
     for host in lab.workers:
         until(lambda: "its gate was put in place" in k("history", host).stdout, 30, "the event")  # noqa: B023
     k("offline", "wn001", "--reason", "nearly done", "--until", "5s")
@@ -152,7 +152,7 @@ def test_the_gate_travels_by_remote_configuration(new_lab, keeper):
     assert running.finish().evictions == 0
 
     lab.on("wn001", "systemctl restart condor")
-    until(lambda: state_of(k, "wn001")["state"] == "offline", 90, "the gate to come back")
+    until(lambda: state_of(k, "wn001")["state"] == "offline", 90, "the gate to come back", every=2)
     waiting = jobs.plain(lab, host="wn001", seconds=1)
     assert stays_idle(lab, waiting)
     k("online", "wn001")

@@ -7,6 +7,7 @@ import pytest
 from sandbox import Host, jobs, until
 from sandbox.sites.shapes import CCB
 from tests.acceptance.judging import assert_upgraded, running_daemons
+from tests.acceptance.variants import variant
 
 ACCESS = "/etc/condor/config.d/05-access.config"
 
@@ -17,7 +18,7 @@ def starts(lab, host, daemon="startd"):
     )
 
 
-@pytest.mark.parametrize("version", ["23", "25"])
+@pytest.mark.parametrize("version", ["23", variant("25")])
 def test_a_rebooted_collector_lists_the_pool_and_jobs_are_matched_at_once(new_lab, keeper, version):
     lab = new_lab(workers=2, htcondor=version)
     k = keeper(lab)
@@ -29,7 +30,7 @@ def test_a_rebooted_collector_lists_the_pool_and_jobs_are_matched_at_once(new_la
     jobs.plain(lab, seconds=1).wait_done(60)
 
 
-@pytest.mark.parametrize("version", ["23", "25"])
+@pytest.mark.parametrize("version", [variant("23"), "25"])
 def test_a_host_whose_health_check_ends_after_its_first_ad_takes_jobs_at_once(new_lab, keeper, version):
     health = """
         STARTD_CRON_JOBLIST = HEALTH

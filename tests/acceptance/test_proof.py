@@ -8,9 +8,11 @@ import pytest
 
 from sandbox import Host, jobs, until
 from tests.acceptance.judging import detached, is_closed, state_of, wait_for_text
+from tests.acceptance.variants import variant
 
 BROKEN = "/etc/condor/config.d/50-broken.config"
 EXECUTE_FOLDER = "/var/lib/condor/execute"
+FEW_SLOTS = "NUM_CPUS = 2"  # Each slot that is full of short jobs takes a twentieth of a real core.
 NO_PORT_FREE = "STARTER.OUT_LOWPORT = 22\nSTARTER.OUT_HIGHPORT = 22"
 SMALL_DISK = f"mountpoint -q {EXECUTE_FOLDER} || mount -t tmpfs none {EXECUTE_FOLDER} -o uid=condor,mode=755"
 # How each is brought about on a host, and what its hold should then say.
@@ -43,9 +45,8 @@ def breakable_pool(new_lab, breakage):
         Host("access", files={"/break": "#!/bin/sh\n"}),
     )
     hosts = dict(zip(("cm", "ap"), harmless, strict=True))
-    lab = new_lab(
-        workers=2, extra=hosts | {name: Host("execute", files=files) for name in ("wn001", "wn002")}
-    )
+    hosts |= {name: Host("execute", files=files) for name in ("wn001", "wn002")}
+    lab = new_lab(workers=2, config=FEW_SLOTS, extra=hosts)
     for host in lab.workers:
         lab.on(host, "mkdir /software")
     return lab
@@ -71,7 +72,7 @@ def assert_jobs_run_on(lab, hosts):
     assert all(job.wait_done().succeeded for job in [jobs.plain(lab, host=host, seconds=1) for host in hosts])
 
 
-@pytest.mark.parametrize("htcondor", ["23", "25"])
+@pytest.mark.parametrize("htcondor", [variant("23"), "25"])
 def test_prove_runs_a_real_job_through_a_hold_and_names_what_is_wrong(new_lab, keeper, htcondor):
     lab = new_lab(workers=2, htcondor=htcondor)
     k = keeper(lab)
@@ -90,13 +91,15 @@ def test_prove_runs_a_real_job_through_a_hold_and_names_what_is_wrong(new_lab, k
     until(lambda: not queued_test_jobs(lab), 30, "the test jobs to leave the queue")
 
 
-@pytest.mark.parametrize(("breakage", "request_"), PAIRS)
+@pytest.mark.parametrize(
+    ("breakage", "request_"), [variant(*pair) if pair[0] in ("wrapper", "full") else pair for pair in PAIRS]
+)
 def test_no_users_job_starts_on_a_broken_host_and_undo_mends_it(new_lab, keeper, breakage, request_):
     lab = breakable_pool(new_lab, breakage)
     k = keeper(lab, commands=COMMANDS)
     if breakage == "mount":
         with_own_test_job(k)
-    old_build, stream = lab.builds("wn001")["startd"], jobs.stream(lab, at_once=10).wait_completed(1)
+    old_build, stream = lab.builds("wn001")["startd"], jobs.stream(lab, at_once=6).wait_completed(1)
 
     k(*request_.split(), "--yes", status=1)
 
@@ -120,7 +123,7 @@ def test_no_users_job_starts_on_a_broken_host_and_undo_mends_it(new_lab, keeper,
 
 
 def test_a_config_that_breaks_jobs_is_put_back_on_its_first_host_and_a_good_one_is_undone(new_lab, keeper):
-    lab = new_lab(workers=3)
+    lab = new_lab(workers=3, config=FEW_SLOTS)
     k = keeper(lab)
 
     def own_files():
@@ -130,7 +133,7 @@ def test_a_config_that_breaks_jobs_is_put_back_on_its_first_host_and_a_good_one_
         ]
 
     k("reconfig", "all", "--set", "FIRST=1")
-    before, stream = own_files(), jobs.stream(lab, at_once=20).wait_completed(1)
+    before, stream = own_files(), jobs.stream(lab, at_once=10).wait_completed(1)
     report = k("reconfig", "all", "--set", "USER_JOB_WRAPPER=/bin/false", status=1).stdout
     assert "exited with status 1" in report and "The old file is back" in report
     assert own_files() == before and len(re.findall(r"wn\d+ +failed", report)) == 1

@@ -72,7 +72,7 @@ def test_a_first_run_just_after_a_collector_restart_waits_for_the_whole_pool(new
     assert [each["level"] for each in findings if "may be missing" in each["text"]] == ["warning"]
 
     until(lambda: lists(*lab.hosts), 30, "the last host")
-    until(lambda: k("upgrade", "--dry-run", status=None).returncode == 0, 60, "the doubt to end")
+    until(lambda: k("upgrade", "--dry-run", status=None).returncode == 0, 60, "the doubt to end", every=2)
     assert len(k.json("upgrade", "--dry-run")["hosts"]) == 4
 
 

@@ -16,6 +16,7 @@ from tests.acceptance.judging import (
     stays_idle,
     wait_for_text,
 )
+from tests.acceptance.variants import variant
 
 COUNTED_REBOOT = {"reboot": "hostname -s >>/shared/reboots; reboot"}
 
@@ -26,14 +27,14 @@ def reboots(lab):
 
 def test_a_rolling_reboot_under_load_evicts_nothing_and_keeps_its_limit(new_lab, keeper):
     """Scenarios 1 and 22 too: the collector keeps each host's ads from before its reboot."""
-    lab = new_lab(workers=4)
+    lab = new_lab(workers=4, config="NUM_CPUS = 2")
     (lab.shared / "config.d").mkdir()
     for host in lab.hosts:
         lab.write(host, "/etc/condor/condor_config.local", "LOCAL_CONFIG_DIR = /shared/config.d\n")
     # Gates are kept in the shared folder, where they can be counted even while their host is down.
     k = keeper(lab, 'dropin_dir = "/shared/config.d"', commands=COUNTED_REBOOT)
     k("offline", "wn004", "--reason", "bad disk")
-    boots, stream = {host: lab.boot_id(host) for host in lab.workers}, jobs.stream(lab, at_once=12, seconds=4)
+    boots, stream = {host: lab.boot_id(host) for host in lab.workers}, jobs.stream(lab, at_once=6, seconds=4)
     stream.wait_completed(1)
     most_out, over = 0, threading.Event()
 
@@ -90,7 +91,7 @@ def test_a_draining_host_takes_only_jobs_that_fit_and_never_reboots_under_one(ne
     assert unlimited.finish().evictions == 0
 
 
-@pytest.mark.parametrize("htcondor", ["23", "25"])
+@pytest.mark.parametrize("htcondor", ["23", variant("25")])
 def test_doctor_offers_the_limit_that_jobs_declare_and_a_draining_host_goes_by_it(new_lab, keeper, htcondor):
     lab = new_lab(workers=1, htcondor=htcondor)
     k = keeper(lab)

@@ -1,28 +1,25 @@
 """Rules on real pools."""
 
-import time
-
 import pytest
 
 from sandbox import jobs, until
 from tests.acceptance.judging import is_closed, our_files
+from tests.acceptance.variants import variant
 
 BROKEN = "/etc/condor/config.d/50-broken.config"
 
 
 def rule(k, name):
-    time.sleep(0.8)  # Each look starts a process.
     return k.json("rules", name)["rules"][0]
 
 
 def runs(k):
-    time.sleep(0.8)
     return [(run["title"].partition(" --")[0], run["state"]) for run in k.json("runs")["runs"]][::-1]
 
 
 # A job that exits 0 is suspect under a tenth of the usual time, and a busy machine adds seconds to each.
 @pytest.mark.parametrize(
-    ("htcondor", "wrapper", "seconds"), [("23", "/bin/false", 15), ("25", "/bin/true", 50)]
+    ("htcondor", "wrapper", "seconds"), [("23", "/bin/false", 15), variant("25", "/bin/true", 50)]
 )
 def test_a_black_hole_is_closed_mended_proved_and_reopened_and_a_broken_batch_closes_nothing(
     new_lab, keeper, htcondor, wrapper, seconds
@@ -36,12 +33,19 @@ def test_a_black_hole_is_closed_mended_proved_and_reopened_and_a_broken_batch_cl
     submit = "executable = /bin/false\nshould_transfer_files = YES\npriority = 9\n"
     submit += "request_memory = 32\nrequest_disk = 1024\nqueue 30\n"
     lab.on("ap", "cd /tmp && runuser -u alice condor_submit", stdin=submit)
-    until(lambda: lab.on("ap", "condor_history -af Cmd").count("/bin/false") == 30, 120, "the broken batch")
+    until(
+        lambda: lab.on("ap", "condor_history -af Cmd").count("/bin/false") == 30,
+        120,
+        "the broken batch",
+        every=1,
+    )
 
     lab.on("wn002", f"echo 'USER_JOB_WRAPPER = {wrapper}' >{BROKEN}")
     host = lab.fqdn("wn002")
     mending = [f"offline {host}", f"repair mend {host}", f"prove {host}", f"online {host}"]
-    until(lambda: runs(k) == [(title, "succeeded") for title in mending], 240, "the host to be mended")
+    until(
+        lambda: runs(k) == [(title, "succeeded") for title in mending], 240, "the host to be mended", every=3
+    )
     assert not is_closed(lab, "wn002") and not stream.evictions
     assert "ended badly here" in k("history", "wn002").stdout
     stream.stop()
@@ -78,7 +82,7 @@ def test_a_host_that_was_off_is_patched_on_its_return_and_checks_that_hang_or_ca
     until(lambda: lab.on("wn001", "ls /patched", check=False), 90, "the first patch")
     lab.power_on("wn002")
     until(lambda: lab.on("wn002", "ls /patched", check=False), 150, "the latecomer's patch")
-    until(lambda: not rule(k, "kernel")["hosts"], 120, "compliance")
+    until(lambda: not rule(k, "kernel")["hosts"], 120, "compliance", every=2)
 
     assert "did not end in 1s" in rule(k, "mount")["unknown"][0]["why"]
     assert lab.on("wn001", "pgrep -c -x -f 'sleep 1234'") == "1"

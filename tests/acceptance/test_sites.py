@@ -7,11 +7,14 @@ from dataclasses import replace
 import pytest
 
 from sandbox.sites import design, matrix, mutation
+from tests.acceptance.variants import variant
 
 CASES = {case.name: case for case in design.cases()}
 
 
-@pytest.mark.parametrize("name", ["campus-25-upgrade", "redundant-23-shutdown", "grid-25-offline"])
+@pytest.mark.parametrize(
+    "name", [variant("campus-25-upgrade"), variant("redundant-23-shutdown"), "grid-25-offline"]
+)
 def test_a_site_loses_no_job_and_is_left_as_it_was(name, tmp_path):
     (outcome,) = matrix.play_in_turn([CASES[name]], tmp_path)
     assert outcome.faults == [], f"The logs are in {tmp_path}."

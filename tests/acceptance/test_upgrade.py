@@ -13,13 +13,21 @@ from tests.acceptance.judging import (
     running_daemons,
     wait_for_text,
 )
+from tests.acceptance.variants import variant
 
 SLOW_MASTERS = "MASTER_UPDATE_INTERVAL = 370\n"  # Scenario 21: nothing may depend on this timer.
 QUICK = '[timeouts]\nunreachable = "10s"\n'
 
 
-@pytest.mark.parametrize("install", INSTALLS)
-@pytest.mark.parametrize("port", ["", OWN_PORT], ids=["shared-port", "own-port"])
+@pytest.mark.parametrize(
+    ("port", "install"),
+    [
+        pytest.param("", "dpkg", id="shared-port-dpkg"),
+        pytest.param(OWN_PORT, "copy-binaries", id="own-port-copy-binaries"),
+        variant("", "copy-binaries", id="shared-port-copy-binaries"),
+        variant(OWN_PORT, "dpkg", id="own-port-dpkg"),
+    ],
+)
 def test_upgrade_loses_no_work(new_lab, keeper, port, install):
     lab = new_lab(config=SLOW_MASTERS + port)
     k = keeper(lab, commands={"install": INSTALLS[install]})

@@ -6,6 +6,7 @@ import pytest
 
 from sandbox import Host, jobs, until
 from tests.acceptance.judging import assert_upgraded, detached, running_daemons, wait_for_text
+from tests.acceptance.variants import variant
 
 INSTALLS = {
     "copy-binaries": "copy-binaries",
@@ -21,7 +22,7 @@ def to_next_major(lab):
     return ["--to", str(new), *["--skip-major"] * (new > old + 1)]
 
 
-@pytest.mark.parametrize("install", INSTALLS)
+@pytest.mark.parametrize("install", [variant("copy-binaries"), "apt"])
 def test_a_major_upgrade_loses_no_work(new_lab, keeper, install):
     # Until a DAG on 23 has sent its counts, its nodes are waited for before any job is vacated.
     lab = new_lab(workers=2, config="DAGMAN_QUEUE_UPDATE_INTERVAL = 2", htcondor="23-25")
