@@ -11,6 +11,7 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the cases that are marked as variants")
 
 
+@pytest.hookimpl(trylast=True)  # After -k and -m, so that the count is of what they chose.
 def pytest_collection_modifyitems(config, items):
     variants = [] if config.getoption("--all") else [i for i in items if i.get_closest_marker("variant")]
     config.hook.pytest_deselected(items=variants)
