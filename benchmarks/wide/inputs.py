@@ -154,10 +154,10 @@ def job_queues(pool: SimulatedPool) -> dict[str, object]:
     prospects = {host.name: Prospect(True, True, False) for host in pool.execute}
     busy = Analysis(prospects, [], "", OwnedJob(idle.id, idle.owner))
     return {
-        "queues.constraint": lambda _, ids, *rest: ids,
-        "queues.answers": lambda *_: None,
-        "queues.listing": lambda _, address, name, ids, most: [idle] if ids else [idle, *running],
-        "queues.analyse": lambda *_: busy,
+        "constraint": lambda _, ids, *rest: ids,
+        "answers": lambda *_: None,
+        "listing": lambda _, address, name, ids, most: [idle] if ids else [idle, *running],
+        "analyse": lambda *_: busy,
     }
 
 

@@ -13,19 +13,8 @@ from poolkeeper.errors import Trouble, suggestion
 REFUSED = 2
 COMMANDS = {
     "Runs": {
-        "runs": [
-            "runs",
-            "show",
-            "watch",
-            "pause",
-            "resume",
-            "amend",
-            "cancel",
-            "retry",
-            "skip",
-            "approve",
-            "deny",
-        ]
+        "runs": ["runs", "show", "watch", "pause", "resume", "cancel", "retry", "skip", "approve", "deny"],
+        "amending": ["amend"],
     },
     "The pool": {
         "hosts": ["status", "history", "addresses"],

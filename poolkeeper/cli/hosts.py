@@ -90,7 +90,7 @@ def remarks(host: reads.HostStatus) -> str:
 @pass_session
 def history(session: Session, host: str, limit: int, as_json: bool) -> None:
     """List what was done to a host, by whom and why."""
-    events = list(islice(views.history(session.handler.ledger, host), limit))[::-1]
+    events = list(islice(views.history(session.ledger_of(session.pool), host), limit))[::-1]
     if as_json:
         print_json({"events": events})
     else:

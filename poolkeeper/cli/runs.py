@@ -8,7 +8,7 @@ from poolkeeper.cli.following import acknowledge, follow, report
 from poolkeeper.cli.output import print_json, print_table, short_time
 from poolkeeper.cli.session import Session, json_option, pass_session
 from poolkeeper.engine.model.run import Run
-from poolkeeper.requests import catalogue, grammar, views
+from poolkeeper.requests import catalogue, views
 from poolkeeper.requests.rights import Caller
 from poolkeeper.values import clock
 
@@ -78,14 +78,3 @@ retry = click.argument("host", required=False)(
 skip = click.argument("host")(steering("skip", "Let a run go on without a host."))
 approve = steering("approve", "Approve someone else's request.")
 deny = steering("deny", "Turn down a request.")
-
-
-@click.command(params=grammar.amendments())
-@run_argument
-@json_option
-@pass_session
-def amend(session: Session, /, number: int, as_json: bool, **values: str | None) -> None:
-    """Change an open run's terms. Hosts that drain stay closed."""
-    handler = session.handler_of(run_to_describe(session, number).pool)
-    arguments = grammar.given(click.get_current_context(), values)
-    acknowledge(handler.amend(number, arguments, Caller.at_terminal()), as_json)

@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct
@@ -166,7 +167,8 @@ def ended_runs(host: Host) -> Iterator[Finding]:
     for number in filter(None, (hold.run for hold in host.desired.holds)):
         choices = "retry it, or run: poolkeeper online --force HOSTS"
         with suppress(Refused):
-            if not (run := host.pool.ledger.run(number)).settled:
+            run = host.batch.shared(f"run {number}", partial(host.pool.ledger.run, number))
+            if not run.settled:
                 continue
             if not run.ended:  # Only the run turns on again what it has turned off.
                 choices = "retry it, skip a host, or cancel it."

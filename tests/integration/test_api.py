@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -222,6 +223,15 @@ def test_the_event_stream_resumes_and_ends_with_its_token(site, client):
         assert next(line for line in lines if line.startswith("id: ")) == f"id: {ids[-1]}"
         tokens.revoke(site.ledger, "vic", "root")
         assert not any("revoked" in line for line in lines)
+
+
+def test_a_browser_may_keep_the_pages_files_and_nothing_else(server, client):
+    anyone = server.client()
+    index = anyone.get("/")
+    script = anyone.get(re.search(r'src="(static/v/\w+/page.js)"', index.text)[1])
+    assert "immutable" in script.headers["Cache-Control"]
+    for response in index, anyone.get("/static/page.js"), anyone.get(RUNS), client("ada").get(RUNS):
+        assert response.headers["Cache-Control"] == "no-cache, private"
 
 
 def test_bad_requests_are_refused_with_the_cause(site, server, client):

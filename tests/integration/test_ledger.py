@@ -10,9 +10,11 @@ import pytest
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from poolkeeper.engine.model.lane import Lane
+from poolkeeper.engine.model.notes import Notes
 from poolkeeper.engine.store import migration
 from poolkeeper.engine.store.keys import FORMAT, key
-from poolkeeper.engine.store.ledger import Ledger
+from poolkeeper.engine.store.ledger import RECORDS_A_READ, RUNS_A_READ, Ledger, mention
 from poolkeeper.errors import Refused
 from poolkeeper.requests import tokens
 from poolkeeper.workers.app import make_app
@@ -175,3 +177,20 @@ def test_a_run_works_over_tls_with_a_password_that_is_never_shown(over_tls):
     refusal, log = site.cli("runs", status=2).stderr, site.folder / "worker.log"
     until(lambda: "Redis does not answer" in log.read_text(), 60, "the worker to notice")
     assert "s3cret" not in refusal + log.read_text()
+
+
+def test_reads_of_some_lanes_agree_with_reads_of_all(new_site):
+    ledger = new_site(workers=0).ledger
+    change, runs = ledger.change(), range(1, RUNS_A_READ + 3)
+    hosts = [f"wn{number}" for number in range(RECORDS_A_READ + 1)]
+    failed = Lane("bad", state="failed", host_state="closed", notes=Notes(silent=True))
+    change.put_lanes(1, "work", [Lane(host, why='it said "state":"failed"') for host in hosts])
+    change.put_lanes(runs[-1], "work", [failed, Lane("good", state="done")])
+    change.commit()
+
+    wanted = mention("state", "failed"), mention("host_state")
+    assert ledger.lanes_mentioning(dict.fromkeys(runs, "work"), *wanted) == {runs[-1]: [failed]}
+    assert ledger.lanes_without_notes(runs[-1])["bad"].is_out
+    assert list(ledger.lanes(1, hosts=["absent", *hosts[:0:-1]])) == hosts[:0:-1]
+    assert ledger.runs_with_lanes(runs, {"bad"}) == {runs[-1]}
+    assert ledger.runs_with_lanes(runs, {"wn7", "good", "absent"}) == {1, runs[-1]}

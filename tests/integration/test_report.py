@@ -61,8 +61,10 @@ def test_a_hand_over_names_what_was_lost_and_what_needs_a_person_at_every_door(s
         with Served(site.spawn("serve", "--port", "0")) as server:
             chat.poolkeeper, client = server.url, server.client(tokens.issue(site.ledger, "vic", "root"))
             found, said = client.get("/api/v1/report?from=1h").json(), chat.text(chat.say("VIC", "report"))
+            kept = client.get("/api/v1/report?from=1h&max_age=300").json()
             assert client.get("/api/v1/notice").is_success
             assert "aintenance" in chat.text(chat.say("VIC", "notice"))
     assert (found["jobs_vacated"], found["jobs_evicted"]) == (1, 1)
+    assert (kept["jobs_vacated"], kept["needs_a_person"]) == (1, found["needs_a_person"])
     assert found["core_hours_lost"] == approx(2.5, abs=0.05)
     assert "1 job vacated, 1 evicted" in said and "Needs a person: Run 1" in said and "wn001" in said

@@ -36,7 +36,7 @@ RUNS_A_READ = 50
 
 def connect(url: str) -> redis.Redis:
     """redis-py checks the certificate and the host name of a rediss:// URL."""
-    return redis.Redis.from_url(
+    client = redis.Redis.from_url(
         url,
         decode_responses=True,
         socket_timeout=SOCKET_TIMEOUT,
@@ -45,6 +45,9 @@ def connect(url: str) -> redis.Redis:
         max_connections=10_000,
         protocol=2,
     )
+    # Its entries stay lists. A dict for each would double the time that a search of all events takes.
+    client.set_response_callback("XREVRANGE", lambda entries, **_: entries)
+    return client
 
 
 def event_ids(start: float, end: float | None) -> tuple[str, str]:
@@ -379,7 +382,7 @@ class Ledger:
         """Newest first. A few from just outside `start` and `end` may be among them."""
         first, last = event_ids(start, end)
         while page := self.redis.xrevrange(key("events"), last, first, count=RECORDS_A_READ):
-            yield from (decode(e["event"], type=Event) for _, e in page if mentioning in e["event"])
+            yield from (decode(text, type=Event) for _, (_, text) in page if mentioning in text)
             last = f"({page[-1][0]}"
 
     def events_in_order(self, mentioning: str = "") -> Iterator[Event]:
