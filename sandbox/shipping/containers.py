@@ -19,7 +19,7 @@ from sandbox.shipping.judge import upgraded_meanwhile
 from sandbox.shipping.packages import PYTHON, ROOT, run
 
 PROJECT, BACKUP = "poolkeeper", "/var/lib/poolkeeper/ledger.jsonl"
-PYTHON_IMAGE, REDIS_IMAGE = "docker.io/library/python:3.14-slim", "docker.io/library/redis:8"
+PYTHON_IMAGE, REDIS_IMAGE = "docker.io/library/python:3.15-slim", "docker.io/library/redis:8"
 SETTINGS = """\
 [containers]
 base_hosts_file = "{hosts}"
