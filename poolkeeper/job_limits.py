@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
+lazy import classad2
+
 SECONDS_IN = {
     "AllowedJobDuration": 1,
     "MaxRuntime": 1,  # CERN
@@ -36,8 +38,6 @@ def require_valid(limit: str) -> None:
     """It goes into hosts' config files, where a slip must not get."""
     if re.fullmatch(NAME, limit, re.ASCII) and limit.lower() not in KEYWORDS:
         return
-    import classad2
-
     if re.search(r"[$\\'#]|//|/\*|[^ -~\t\r\n]|\bTARGET\.|\beval\s*\(", limit, re.IGNORECASE):
         raise ValueError("limit takes plain ASCII, with no $, backslash, ', comment, TARGET or eval")
     try:

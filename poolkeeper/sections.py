@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
+lazy import zoneinfo
 
 import msgspec
 from msgspec import Meta, field
 from msgspec.structs import asdict, replace
+lazy from cronsim import CronSim, CronSimError
 
 from poolkeeper import job_limits
 from poolkeeper.errors import Refused, suggestion
@@ -133,8 +135,6 @@ class Window(Section, frozen=True):
 
 
 def check_timezone(name: str) -> None:
-    import zoneinfo
-
     try:
         zoneinfo.ZoneInfo(name)
     except zoneinfo.ZoneInfoNotFoundError, ValueError, OSError:
@@ -143,8 +143,6 @@ def check_timezone(name: str) -> None:
 
 
 def check_cron(line: str, duration: Duration) -> None:
-    from cronsim import CronSim, CronSimError
-
     if len(line.split()) != 5:
         raise ValueError(f"cron {line!r} needs five fields: minute, hour, day, month and weekday")
     try:

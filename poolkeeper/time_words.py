@@ -9,6 +9,8 @@ import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Literal
 
+lazy import dateparser
+
 WEEK = timedelta(days=7)
 WEEKDAY = "|".join([*calendar.day_name, *calendar.day_abbr]).lower()
 MONTH = "|".join([*calendar.month_name[1:], *calendar.month_abbr[1:]]).lower()
@@ -59,8 +61,6 @@ def zone_named(name: str | None, text: str) -> tzinfo | None:
 
 
 def parse(words: str, zone: tzinfo | None, direction: Direction) -> datetime | None:
-    import dateparser  # It takes half a second.
-
     # It is given only what the clocks of `zone` show, and so has no zone to convert.
     now = datetime.now(zone).replace(tzinfo=None)
     moment: datetime | None = dateparser.parse(

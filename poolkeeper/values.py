@@ -11,6 +11,7 @@ from typing import Annotated, Any, Self
 import msgspec
 
 from poolkeeper.errors import Refused
+lazy from poolkeeper import time_words
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -60,8 +61,6 @@ class Time(float):
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
-            from poolkeeper import time_words
-
             moment = time_words.read(text, back)
         # Python would take the offset in 2027-03-05+01:00 for a time of day.
         if not moment or not 1970 < moment.year < 3000 or re.match(r"\d{4}-\d\d-\d\d[+-]", text):
@@ -155,6 +154,10 @@ def span(seconds: float) -> str:
         if number or parts:
             parts.append(f"{number}{unit}")
     return " ".join(part for part in parts[:2] if part[0] != "0") or "0s"
+
+
+def iso(moment: float | None) -> str | None:
+    return None if moment is None else str(Time(moment))
 
 
 def clock(moment: float) -> str:

@@ -12,6 +12,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import structlog
+lazy import apprise
 
 from poolkeeper.engine.model.records import Event
 from poolkeeper.engine.model.run import Run
@@ -160,8 +161,6 @@ def inert(text: str) -> str:
 
 
 def send(url: str, title: str, body: str) -> bool:
-    import apprise
-
     logging.getLogger("apprise").disabled = True  # It logs URLs, and those hold secrets.
     service = apprise.Apprise.instantiate(url)
     if service is None:

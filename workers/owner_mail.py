@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+lazy import apprise
+
 from poolkeeper.engine.model.run import Run
 from poolkeeper.errors import Refused
 from poolkeeper.requests import notice, owners
@@ -62,8 +64,6 @@ class MailServer:
         self._service()
 
     def _service(self) -> Any:
-        import apprise
-
         logging.getLogger("apprise").disabled = True  # It logs URLs, and those hold secrets.
         # Any other service would show every owner's message in one place.
         is_mail = re.match("mailtos?://", self._url, re.IGNORECASE)
@@ -74,8 +74,6 @@ class MailServer:
         return service
 
     def send(self, owner: str, mail: Mail) -> bool:
-        import apprise
-
         if not MAILBOX.fullmatch(owner):
             return False
         service = self._service()

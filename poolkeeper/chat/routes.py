@@ -10,18 +10,16 @@ from poolkeeper.chat.cards import Cards
 from poolkeeper.chat.platform import Platform
 from poolkeeper.chat.reception import Reception
 from poolkeeper.requests.handlers import RequestHandlers
+lazy from poolkeeper.chat.mattermost import Mattermost
+lazy from poolkeeper.chat.slack import Slack
 
 
 def router(handlers: RequestHandlers) -> APIRouter:
     """Reads the secrets, so a change to [chat] takes a restart. A change to [people] counts at once."""
     settings, reception, platforms = handlers.config, Reception(handlers), list[Platform]()
     if settings.chat.slack:
-        from poolkeeper.chat.slack import Slack
-
         platforms.append(Slack(settings.chat.slack, reception))
     if settings.chat.mattermost:
-        from poolkeeper.chat.mattermost import Mattermost
-
         platforms.append(Mattermost(settings.chat.mattermost, settings.server.public_url, reception))
 
     @asynccontextmanager

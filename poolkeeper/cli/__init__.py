@@ -5,10 +5,12 @@ from importlib import import_module
 from pathlib import Path
 
 import click
+lazy from redis import RedisError
 
 from poolkeeper.cli.output import say
 from poolkeeper.cli.session import Session
 from poolkeeper.errors import Trouble, suggestion
+lazy from poolkeeper.cli.workflows import workflow_command, workflow_names
 
 REFUSED = 2
 COMMANDS = {
@@ -38,8 +40,6 @@ KNOWN_ELSEWHERE = {"drain": "offline", "undrain": "online", "help": "--help"}
 
 class Commands(click.Group):
     def sections(self, context: click.Context) -> dict[str, list[str]]:
-        from poolkeeper.cli.workflows import workflow_names
-
         own = {
             title: [name for names in modules.values() for name in names]
             for title, modules in COMMANDS.items()
@@ -55,8 +55,6 @@ class Commands(click.Group):
                 if cmd_name in names:
                     command: click.Command = getattr(import_module(f"{__name__}.{module}"), cmd_name)
                     return command
-        from poolkeeper.cli.workflows import workflow_command, workflow_names
-
         if cmd_name not in workflow_names(ctx) and not ctx.resilient_parsing:
             meant = suggestion(KNOWN_ELSEWHERE.get(cmd_name, cmd_name), [*self.list_commands(ctx), "--help"])
             ctx.fail(f"There is no command {cmd_name}.{meant}")
@@ -101,8 +99,6 @@ def main() -> None:
     except Trouble as trouble:
         refuse(str(trouble))
     except Exception as error:
-        from redis import RedisError
-
         if not isinstance(error, RedisError):
             raise
         refuse(f"Redis does not work: {error}")

@@ -12,6 +12,8 @@ from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Refused
 from poolkeeper.service import redis_url
 from poolkeeper.values import counted
+lazy from poolkeeper.requests.restore import Restore
+lazy from poolkeeper.requests.rights import Caller
 
 
 @click.command()
@@ -39,9 +41,6 @@ def backup(session: Session, file: Path) -> None:
 @pass_session
 def restore(session: Session, file: Path, replace: bool) -> None:
     """Put a backup in place of the ledger. Its unfinished runs come back paused."""
-    from poolkeeper.requests.restore import Restore
-    from poolkeeper.requests.rights import Caller
-
     saved = backup_file.read(file)
     if session.service:
         session.service.ensure_redis()

@@ -5,7 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from redis import RedisError
+lazy from redis import RedisError
+lazy from rich.console import Console
+lazy from rich.live import Live
+lazy from rich.text import Text
 
 from poolkeeper.cli.output import print_json, print_table, say, table_lines
 from poolkeeper.cli.session import Session
@@ -116,10 +119,6 @@ def progress_display(ledger: Ledger) -> Iterator[Callable[[Run, list[Event], str
     if not sys.stderr.isatty():
         yield print_lines
         return
-
-    from rich.console import Console
-    from rich.live import Live
-    from rich.text import Text
 
     def redraw(run: Run, events: list[Event], status: str) -> None:
         nonlocal last_status, drawn

@@ -13,6 +13,7 @@ from poolkeeper.requests import status as reads
 from poolkeeper.requests import views
 from poolkeeper.requests.except_option import HostsCommand, except_option
 from poolkeeper.values import span
+lazy from poolkeeper.requests.inspection import spread
 
 
 @click.command(cls=HostsCommand)
@@ -41,8 +42,6 @@ def status(
     if unwanted:
         named = selection.excepting(named or ["all"], unwanted)
     if versions or settings:
-        from poolkeeper.requests.inspection import spread
-
         with selection.naming_lines(hosts_file):
             shares = session.handler.ask(spread, named, list(settings), constraint)
         print_json(shares) if as_json else print_table(shares.rows())

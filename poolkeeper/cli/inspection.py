@@ -3,7 +3,7 @@
 import sys
 
 import click
-from redis import RedisError
+lazy from redis import RedisError
 
 from poolkeeper.cli.output import print_json, print_table, say
 from poolkeeper.cli.session import Session, json_option, pass_session

@@ -4,6 +4,9 @@ import click
 
 from poolkeeper.cli.output import print_json, print_table, say
 from poolkeeper.cli.session import Session, json_option, pass_session
+lazy from poolkeeper.requests.notice import notice as make_notice
+lazy from poolkeeper.requests.report import report as make_report
+lazy from poolkeeper.requests.report import span_of
 
 
 @click.command()
@@ -12,9 +15,9 @@ from poolkeeper.cli.session import Session, json_option, pass_session
 @pass_session
 def notice(session: Session, owner: str | None, as_json: bool) -> None:
     """Tell users of current and coming maintenance."""
-    from poolkeeper.requests.notice import notice
-
-    found = notice(session.config.current(), session.ledger_of(session.pool), owner, lambda: session.handler)
+    found = make_notice(
+        session.config.current(), session.ledger_of(session.pool), owner, lambda: session.handler
+    )
     print_json(found) if as_json else say(*found.lines())
 
 
@@ -25,10 +28,8 @@ def notice(session: Session, owner: str | None, as_json: bool) -> None:
 @pass_session
 def report(session: Session, start: str | None, end: str | None, as_json: bool) -> None:
     """Say what ran, what it cost, what is held, and what needs a person."""
-    from poolkeeper.requests.report import report, span_of
-
     span = span_of(start, end)
-    found = session.handler.ask(report, *span)
+    found = session.handler.ask(make_report, *span)
     if as_json:
         print_json(found)
         return

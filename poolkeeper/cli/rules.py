@@ -9,6 +9,7 @@ from poolkeeper.cli.session import Session, json_option, pass_session
 from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.requests import catalogue, compliance, freezing
 from poolkeeper.requests.rights import Caller
+lazy from poolkeeper.requests.rule_preview import preview_rules
 
 
 @click.command()
@@ -18,8 +19,6 @@ from poolkeeper.requests.rights import Caller
 @pass_session
 def rules(session: Session, name: str | None, dry_run: bool, as_json: bool) -> None:
     """Show where each rule applies, and what each host waits for."""
-    from poolkeeper.requests.rule_preview import preview_rules
-
     config = session.config.current()
     say(*catalogue.load_workflows(config), err=True)
     if dry_run:

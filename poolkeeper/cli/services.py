@@ -9,6 +9,8 @@ from poolkeeper.cli.output import print_json, print_table, say
 from poolkeeper.cli.session import Session, json_option, pass_session
 from poolkeeper.errors import Refused
 from poolkeeper.service import Service, prepare_state_dir, redis_url
+lazy from poolkeeper.engine.pool import Pool
+lazy from poolkeeper.workers.worker import serve
 
 
 @click.command()
@@ -25,9 +27,6 @@ def worker(session: Session, check: bool) -> None:
             say(problems[0] if problems else "No worker runs on this machine.", err=True)
             sys.exit(1)
         return
-
-    from poolkeeper.engine.pool import Pool
-    from poolkeeper.workers.worker import serve
 
     prepare_state_dir(session.config.current())
     if session.service:

@@ -11,6 +11,9 @@ from poolkeeper.cli.output import print_table, say
 from poolkeeper.cli.session import Session, pass_session
 from poolkeeper.errors import Refused, suggestion
 from poolkeeper.values import Duration, clock, counted
+lazy from poolkeeper.requests import tokens
+lazy from poolkeeper.requests.rights import Caller
+lazy from poolkeeper.web.server import listen, require_safe, run
 
 SERVICE_CHECKED_EVERY = 2
 
@@ -20,8 +23,6 @@ SERVICE_CHECKED_EVERY = 2
 @pass_session
 def serve(session: Session, port: int | None) -> None:
     """Serve the API, the page, chat and metrics, until stopped."""
-    from poolkeeper.web.server import listen, require_safe, run
-
     settings = session.config.current().server
     listener = listen(settings.listen, settings.port if port is None else port)
     require_safe(settings, listener)
@@ -52,9 +53,6 @@ def token(
     session: Session, person: str, calendar: bool, expires: str | None, listing: bool, revoke: str | None
 ) -> None:
     """Print a new API token for a person in the config."""
-    from poolkeeper.requests import tokens
-    from poolkeeper.requests.rights import Caller
-
     by, people = Caller.at_terminal().name, session.config.current().people
     if (calendar or expires is not None) + listing + (revoke is not None) > 1:
         raise Refused("--list and --revoke each go with no other option.")

@@ -2,7 +2,6 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -10,10 +9,11 @@ from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Refused
 from poolkeeper.sections import PoolConfig
 from poolkeeper.service import Service, redis_url, wait_until
-
-if TYPE_CHECKING:
-    from poolkeeper.engine.store.ledger import Ledger
-    from poolkeeper.requests.handler import RequestHandler
+lazy from poolkeeper.engine.pool import Pool
+lazy from poolkeeper.engine.store import binding
+lazy from poolkeeper.engine.store.ledger import Ledger
+lazy from poolkeeper.requests.catalogue import fingerprint
+lazy from poolkeeper.requests.handler import RequestHandler
 
 
 class Session:
@@ -46,19 +46,13 @@ class Session:
         return service
 
     def _connect(self, pool: str) -> Ledger:
-        from poolkeeper.engine.store.ledger import Ledger
-
         ledger = Ledger(redis_url(self.config.current()), pool)
         ledger.site  # noqa: B018
         return ledger
 
     def _require_own_pool(self, ledger: Ledger, thoroughly: bool = False) -> None:
-        from poolkeeper.engine.store import binding
-
         settings = self.config.current().pools.get(ledger.pool, PoolConfig())
         if ledger.knows_hosts() and (thoroughly or not binding.looks_unchanged(ledger, settings)):
-            from poolkeeper.engine.pool import Pool
-
             Pool.real(self.config, ledger).require_own_hosts()
 
     def _require_nothing_open(self, ledger: Ledger, service: Service) -> None:
@@ -74,8 +68,6 @@ class Session:
 
     def follow_site_workflows(self) -> None:
         """A worker loads them once, so the private ones start afresh when they have changed."""
-        from poolkeeper.requests.catalogue import fingerprint
-
         if service := self._admitted_service:
             service.stop_workers_if_changed("site-workflows", fingerprint(self.config.current()))
 
@@ -90,8 +82,6 @@ class Session:
         return self.ledger_of(self.config.current().pool_names[0])
 
     def handler_of(self, pool: str) -> RequestHandler:
-        from poolkeeper.requests.handler import RequestHandler
-
         return RequestHandler(self.config, self.ledger_of(pool))
 
     def ledger_without_workers(self, pool: str) -> Ledger:
@@ -102,8 +92,6 @@ class Session:
 
     @cached_property
     def handler_without_workers(self) -> RequestHandler:
-        from poolkeeper.requests.handler import RequestHandler
-
         return RequestHandler(self.config, self.ledger_without_workers(self.pool))
 
     @cached_property

@@ -1,7 +1,7 @@
 """The command that lists maintenance windows."""
 
 import click
-from redis import RedisError
+lazy from redis import RedisError
 
 from poolkeeper.cli.output import print_json, print_table, say
 from poolkeeper.cli.session import Session, json_option, pass_session

@@ -23,7 +23,7 @@ from poolkeeper.pool.condor.dropins import StandingTerm
 from poolkeeper.pool.condor.facts import Ad, Command, Daemon, Startd
 from poolkeeper.pool.condor.job import Job
 from poolkeeper.pool.machine import ADDRESS, Machine
-from poolkeeper.pool.ssh.shell import DiskSurvey, Outcome
+lazy from poolkeeper.pool.ssh.shell import DiskSurvey, Outcome
 
 
 class Batch:

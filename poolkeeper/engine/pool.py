@@ -17,13 +17,13 @@ from poolkeeper.engine.store.keys import key
 from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Fault, Refused, Trouble
 from poolkeeper.pool import addresses, census, selection
-from poolkeeper.pool.condor.client import Condor
 from poolkeeper.pool.condor.facts import Ad
 from poolkeeper.pool.condor.job import Job
 from poolkeeper.pool.machine import ADDRESS, Machine, in_domains
-from poolkeeper.pool.ssh.shell import Shell
 from poolkeeper.sections import Config, PoolConfig, listed
 from poolkeeper.values import printable, read_text, some
+lazy from poolkeeper.pool.condor.client import Condor
+lazy from poolkeeper.pool.ssh.shell import Shell
 
 MOST_MISSPELT = 3
 GLIDEINS_KEPT = 7 * 86400

@@ -1,15 +1,13 @@
 """A step names a state of one host. It can tell whether that state holds, and can move towards it."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
 from poolkeeper.errors import Failure, Trouble
 from poolkeeper.values import as_typed, convert
-
-if TYPE_CHECKING:
-    from poolkeeper.engine.host import Host
-    from poolkeeper.engine.model.desired_state import DesiredState
+lazy from poolkeeper.engine.host import Host
+lazy from poolkeeper.engine.model.desired_state import DesiredState
 
 STEPS: dict[str, type[Step]] = {}
 

@@ -6,6 +6,9 @@ from functools import reduce
 from statistics import median
 from typing import NamedTuple
 
+lazy import numpy
+lazy from scipy.stats import hypergeom
+
 from poolkeeper.pool.condor.job import JobStart
 from poolkeeper.values import counted
 
@@ -45,9 +48,6 @@ class Comparison(NamedTuple):
 
 def compare(here: Iterable[JobStart], elsewhere: Iterable[JobStart]) -> Comparison:
     """The exact Cochran-Mantel-Haenszel test, by owner and program, so that a broken batch cancels out."""
-    import numpy
-    from scipy.stats import hypergeom
-
     strata = defaultdict[tuple[str, str], tuple[list[JobStart], list[JobStart]]](lambda: ([], []))
     for side, attempts in enumerate((here, elsewhere)):
         for attempt in attempts:

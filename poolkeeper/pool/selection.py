@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+lazy from ClusterShell.NodeSet import NodeSet, NodeSetException
+
 from poolkeeper.errors import Refused, suggestion
 from poolkeeper.pool.machine import Machine
 from poolkeeper.values import printable, read_text, some
@@ -121,8 +123,6 @@ def expand(word: str) -> list[str]:
     )
     if math.prod(sizes) > MOST_HOSTS:
         raise Refused(f"{word} has more than {MOST_HOSTS} hosts in it.")
-    from ClusterShell.NodeSet import NodeSet, NodeSetException
-
     try:
         return list(NodeSet(word))
     except NodeSetException as error:

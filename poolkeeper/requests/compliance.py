@@ -12,14 +12,13 @@ from poolkeeper.errors import Refused, suggestion
 from poolkeeper.pool.selection import folded, select
 from poolkeeper.requests import remedies
 from poolkeeper.requests.rights import Caller, check_admin
-from poolkeeper.requests.status import iso
 from poolkeeper.rules.case import Case, RuleStatus, State
 from poolkeeper.rules.casebook import Casebook, Outdated, wake
 from poolkeeper.rules.deadlines import due_of
 from poolkeeper.rules.decisions import Breaker, Terms
 from poolkeeper.rules.rule import Rule, owner_of
 from poolkeeper.sections import Config
-from poolkeeper.values import Time
+from poolkeeper.values import Time, iso
 
 
 class HostCompliance(Struct):

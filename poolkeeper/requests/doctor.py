@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec import Struct
-from redis import ResponseError
+lazy from redis import ResponseError
 
 from poolkeeper.engine.pool import Pool
 from poolkeeper.engine.store.ledger import Ledger

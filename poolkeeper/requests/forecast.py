@@ -13,9 +13,8 @@ from poolkeeper.engine.pool import Pool
 from poolkeeper.requests.course import Turn, turns_of
 from poolkeeper.requests.jobs import RunningJob, running_view
 from poolkeeper.requests.questions import question
-from poolkeeper.requests.status import iso
 from poolkeeper.steps.eviction import Eviction
-from poolkeeper.values import convert, counted, span
+from poolkeeper.values import convert, counted, iso, span
 
 MOST_JOBS = 500
 

@@ -16,8 +16,8 @@ from poolkeeper.pool.selection import folded, select
 from poolkeeper.requests.outage_waits import must_wait, vacates_jobs, why_it_waits
 from poolkeeper.requests.outages import AnnouncedOutage, announced_outages
 from poolkeeper.requests.questions import question
-from poolkeeper.requests.status import NO_NEGOTIATOR, iso
-from poolkeeper.values import Time, clock, span
+from poolkeeper.requests.status import NO_NEGOTIATOR
+from poolkeeper.values import Time, clock, iso, span
 
 
 class JobView(Struct):

@@ -19,6 +19,8 @@ from poolkeeper.requests.outage_waits import vacates_jobs
 from poolkeeper.requests.outages import announced_outages
 from poolkeeper.sections import Config
 from poolkeeper.values import Duration
+lazy from poolkeeper.engine.workflow import WORKFLOWS
+lazy from poolkeeper.requests import agenda, catalogue
 
 WINDOWS_AHEAD = 7 * 86400
 
@@ -139,10 +141,6 @@ def is_frozen(config: Config, ledger: Ledger, opening: windows.Opening) -> bool:
 
 def of_opening(config: Config, ledger: Ledger, opening: windows.Opening) -> Iterator[Maintenance]:
     """Judged by the run's options, since only a worker could plan it."""
-    # These are slow to import, and most notices need none of them.
-    from poolkeeper.engine.workflow import WORKFLOWS
-    from poolkeeper.requests import agenda, catalogue
-
     catalogue.load_workflows(config)
     request = agenda.request_of(opening.name, config.windows[opening.name])
     workflow, given = WORKFLOWS[request.workflow], request.arguments

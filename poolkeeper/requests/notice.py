@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -14,9 +13,8 @@ from poolkeeper.requests import maintenance
 from poolkeeper.requests.maintenance import Evicts, Maintenance
 from poolkeeper.sections import Config
 from poolkeeper.values import Time, clock, counted, printable
-
-if TYPE_CHECKING:
-    from poolkeeper.requests.handler import RequestHandler
+lazy from poolkeeper.requests.handler import RequestHandler
+lazy from poolkeeper.requests.owners import effects_on_owner
 
 MOST_SHOWN = 5
 LONGEST_HOST_LIST = 40
@@ -62,8 +60,6 @@ def notice(
     works.sort(key=lambda work: (not work.outage, not work.stops_pool, work.start or 0))
     effects: list[list[str]] = [[] for _ in works]
     if owner and works and not ledger.shutdown():
-        from poolkeeper.requests.owners import effects_on_owner
-
         effects = handler().ask(effects_on_owner, owner, works)
     return Notice([announce(work, yours) for work, yours in zip(works, effects, strict=True)])
 

@@ -26,6 +26,7 @@ from poolkeeper.steps.rules import ReleasedByRule, StillNeeded
 from poolkeeper.workflows.offline import online
 from poolkeeper.workflows.proving import add_proof
 from poolkeeper.workflows.undo import require_undoable
+lazy from poolkeeper import windows
 
 MANY_HOSTS = re.compile(r"@|all(?![\w.\[-])", re.IGNORECASE)
 
@@ -48,8 +49,6 @@ def plan_and_jobs(
     workflow = workflow_named(request.workflow)
     planner = Planner(pool, request, workflow.scope, confirmed_hosts)
     if request.window is not None:
-        from poolkeeper import windows
-
         windows.require(pool.config, request.window, pool.name)
     if request.via == EXPIRY:
         planner.add("Release", request.arguments["hosts"], [Expired()])

@@ -19,9 +19,8 @@ from poolkeeper.requests.attention import concerns
 from poolkeeper.requests.compliance import short
 from poolkeeper.requests.evictions import StoppedJob, stopped_jobs
 from poolkeeper.requests.questions import question
-from poolkeeper.requests.status import iso
 from poolkeeper.sections import Config
-from poolkeeper.values import Time, clock, counted, span
+from poolkeeper.values import Time, clock, counted, iso, span
 
 HOUR, DAY = 3600, 86400
 

@@ -27,7 +27,7 @@ from poolkeeper.requests.survey import MOST_ASKED_DIRECTLY, CollectorPoll, Listi
 from poolkeeper.steps.enforcing import has_refusal
 from poolkeeper.steps.eviction import last_end
 from poolkeeper.steps.submissions import backlog_of
-from poolkeeper.values import Time, counted, printable, span
+from poolkeeper.values import Time, counted, iso, printable, span
 
 NOT_IN_FORCE = "its hold is not in force"
 NO_NEGOTIATOR = "The collector lists no negotiator, so no job is matched."
@@ -95,10 +95,6 @@ class QueueSeen(Struct):
 
     refuses: bool
     backlog: Backlog
-
-
-def iso(moment: float | None) -> str | None:
-    return None if moment is None else str(Time(moment))
 
 
 @question

@@ -16,7 +16,7 @@ from poolkeeper.pool.selection import folded
 from poolkeeper.requests import amending, views
 from poolkeeper.requests.handlers import RequestHandlers
 from poolkeeper.requests.planning import plan_and_jobs, workflow_named
-from poolkeeper.requests.status import iso
+from poolkeeper.values import iso
 from poolkeeper.workflows.undo import reversible_step
 
 MOST_SHOWN_SINGLY = 30

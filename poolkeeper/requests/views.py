@@ -16,7 +16,7 @@ from poolkeeper.engine.step import load
 from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Failure, Refused
 from poolkeeper.pool.selection import folded, select
-from poolkeeper.requests.status import iso
+from poolkeeper.values import iso
 
 RUNS_SIFTED_AT_ONCE = 200
 

@@ -1,9 +1,9 @@
 """Alertmanager's API, and the shape of what it sends."""
 
-import urllib.request
 from datetime import UTC, datetime
-from http.client import HTTPException
 from urllib.parse import quote
+lazy import urllib.request
+lazy from http.client import HTTPException
 
 import msgspec
 from msgspec import Struct

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+lazy from icalendar import Calendar, Event
+
 from poolkeeper.sections import Config
 from poolkeeper.windows.schedule import YEAR, Opening, coming
 
@@ -15,8 +17,6 @@ def feed(config: Config, now: float, outages: Mapping[str, Opening] = {}) -> byt
 
     `outages` are by their ids, which stay the same when their times are amended.
     """
-    from icalendar import Calendar, Event
-
     calendar = Calendar()
     calendar.add("prodid", "-//poolkeeper//maintenance windows//EN")
     calendar.add("version", "2.0")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from poolkeeper.errors import Refused, suggestion
 from poolkeeper.sections import Config, Window
+lazy from poolkeeper.windows import calendars, cron
 
 MOST_LISTED = 10_000
 HOUR = 3600
@@ -28,12 +29,8 @@ class Opening(NamedTuple):
 def between(name: str, window: Window, start: float, end: float) -> Iterator[Opening]:
     """Those that are open at any moment of the span, in order."""
     if window.calendar:
-        from poolkeeper.windows import calendars
-
         spans = calendars.read(window.calendar, window.timezone).spans(start, end)
     else:
-        from poolkeeper.windows import cron
-
         assert window.cron and window.timezone and window.duration
         spans = cron.spans(window.cron, window.timezone, window.duration, start, end)
     return (Opening(name, opens, closes, window.freeze) for opens, closes in spans)
@@ -64,8 +61,6 @@ def open_or_next(name: str, window: Window, now: float) -> Opening | None:
     """The opening that holds `now`, the latest if several do, or else the next. Cheap to ask often."""
     version = None
     if window.calendar:
-        from poolkeeper.windows import calendars
-
         version = calendars.version(window.calendar)
     near = _around(name, window, int(now // HOUR), version)
     begun = bisect_right(near, now, key=lambda opening: opening.start)

@@ -10,9 +10,9 @@ from poolkeeper.engine.store.keys import key
 from poolkeeper.engine.store.ledger import Change, Ledger
 from poolkeeper.engine.store.transaction import encode
 from poolkeeper.errors import Fault, Refused
-from poolkeeper.pool.condor.client import Condor
 from poolkeeper.pool.machine import Machine
 from poolkeeper.sections import PoolConfig, listed
+lazy from poolkeeper.pool.condor.client import Condor
 
 
 class Binding(Struct, frozen=True):

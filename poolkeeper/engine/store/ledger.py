@@ -8,10 +8,10 @@ from itertools import batched, compress
 from typing import Any, get_args
 
 import msgspec
-import redis
 from msgspec.json import decode
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+lazy import redis
+lazy from redis.backoff import NoBackoff
+lazy from redis.retry import Retry
 
 from poolkeeper.engine.model.desired_state import DesiredState
 from poolkeeper.engine.model.idle_time import HolderChange, holder_of

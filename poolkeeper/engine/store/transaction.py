@@ -1,7 +1,7 @@
 """The one way in which the ledger changes: some writes, made together if some reads still hold."""
 
 import msgspec
-from redis import Redis
+lazy from redis import Redis
 
 SCRIPT = """
 local guards, writes = unpack(cjson.decode(ARGV[1]))
