@@ -25,9 +25,18 @@ export function when(time, toTheSecond = false) {
   if (!time) return null;
   const moment = new Date(time);
   const isToday = moment.toDateString() === new Date().toDateString();
-  const format = isToday ? (toTheSecond ? TO_THE_SECOND : TIME_OF_DAY) : IN_FULL;
-  return html`<time datetime=${moment.toISOString()} title=${moment.toString()}>${format.format(moment)}</time>`;
+  return timeAs(isToday ? (toTheSecond ? TO_THE_SECOND : TIME_OF_DAY) : IN_FULL, moment);
 }
+
+/** Both ends have their dates, since a bare time would be read as on the other's day. @param {string[]} ends */
+export function between(...ends) {
+  const [start, end] = ends.map((time) => timeAs(IN_FULL, new Date(time)));
+  return html`${start} to ${end}`;
+}
+
+/** @param {Intl.DateTimeFormat} format @param {Date} moment */
+const timeAs = (format, moment) =>
+  html`<time datetime=${moment.toISOString()} title=${moment.toString()}>${format.format(moment)}</time>`;
 
 /** @param {string} state */
 export const badge = (state, text = state.replaceAll("-", " ")) => html`<span class="badge ${state}">${text}</span>`;

@@ -5,7 +5,7 @@ import { useAnswer } from "../answers.js";
 import { call, inPool } from "../api.js";
 import { openDialog, ShortForm } from "../dialog.js";
 import { html } from "../html.js";
-import { badge, Card, dated, problem, quiet, runLink, TIME_OF_DAY, useAttempt, when } from "../parts.js";
+import { badge, between, Card, dated, problem, quiet, runLink, TIME_OF_DAY, useAttempt, when } from "../parts.js";
 import { isAdmin, session } from "../session.js";
 import { useUnfinishedRuns } from "./runs.js";
 
@@ -129,7 +129,7 @@ export function comingWindows({ windows, problems, freeze: declared }, unfinishe
     return html`
       <li class="item">
         <div class="heading"><b>${next.name}</b>${next.freeze && badge("freeze")}${new Date(next.start) < new Date() && badge("now")}</div>
-        <div class="quiet">${when(next.start)} to ${when(next.end)}</div>
+        <div class="quiet">${between(next.start, next.end)}</div>
         ${!next.freeze && html`<div>${own}${freezes.length > 0 && `, but nothing runs while it is frozen by ${freezes.join(", ")}`}.</div>`}
         ${waiting.slice(0, 5).map((run) => html`<div>Asked for: <code>${run.title}</code> (${runLink(run.id)}, ${run.state.replace("-", " ")})</div>`)}
         ${waiting.length > 5 && html`<a href=${linkTo("runs", { search: next.name })}>and ${waiting.length - 5} more</a>`}

@@ -39,7 +39,7 @@ export function CoresPlot({ cores }) {
   const most = Math.max(...cores.idle);
   return html`
     <div class="plot" ref=${place} />
-    <p class="quiet">${figure(coreSeconds / 3600)} core-hours idle, and at most ${figure(most)} cores at once.</p>`;
+    <p class="quiet">Idle core-hours: ${figure(coreSeconds / 3600)}. Most cores idle at once: ${figure(most)}.</p>`;
 }
 
 /** The library is large, so only a view with a plot loads it. @param {HTMLElement} place @param {AbortSignal} stop */

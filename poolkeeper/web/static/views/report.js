@@ -4,7 +4,7 @@ import { adjust, linkTo } from "../address.js";
 import { OLDEST_AT_FIRST, useAnswer } from "../answers.js";
 import { inPool } from "../api.js";
 import { html } from "../html.js";
-import { badge, Card, dated, hostLink, quiet, table, when } from "../parts.js";
+import { badge, between, Card, dated, hostLink, quiet, table, when } from "../parts.js";
 import { notes } from "../plan.js";
 import { figure } from "../wording.js";
 
@@ -42,7 +42,7 @@ function Figures({ from, to }) {
     (report) => html`
     <div class="halves">
       <${Card} title="Cost">
-        ${quiet(html`From ${when(report.from)} to ${when(report.to)}`)}
+        ${quiet(html`From ${between(report.from, report.to)}`)}
         ${totals(report)}${notes(report.warnings)}
       <//>
       <${Card} title="Idle core-hours, by holder">${holders(report.idle_core_hours_by_holder)}<//>
