@@ -87,9 +87,7 @@ class Worker:
         forever("redis file", self.renew_redis_file)
         Loop(self.pool, self.presence.name, partial(publish, app)).start()
         self.start_duties()
-        # Full collections over 10,000 hosts' records took a fifth of a large run's time.
-        gc.freeze()
-        gc.set_threshold(50_000)
+        gc.freeze()  # What is loaded by now stays, so it need not be searched for garbage.
         log.info("working", pool=self.pool.name, worker=self.presence.name)
         celery_worker.start()
         with suppress(RedisError):

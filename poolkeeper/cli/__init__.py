@@ -1,5 +1,7 @@
 """The command line. Results go to standard output, and progress to standard error."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -94,6 +96,9 @@ def poolkeeper(context: click.Context, config: Path | None, pool: str | None) ->
 
 
 def main() -> None:
+    # Looking for garbage would take a quarter of a short command's time, and a fifth of a large run's.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         poolkeeper(prog_name="poolkeeper")
     except Trouble as trouble:
