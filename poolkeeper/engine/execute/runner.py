@@ -46,9 +46,13 @@ def run_step(pool: Pool, ticket_id: str, index: int) -> Ticket | None:
         return None  # A duplicate, or late.
     try:
         lease = Lease(pool.ledger, ticket, pool.config.timeouts.call)
-        return Attempt(pool, lease, lease.ticket).run()
+        attempt = Attempt(pool, lease, lease.ticket)
+        onward = attempt.run()
     except Superseded:
         return None
+    # Hosts and their batch refer to each other, and would wait for a slow search for garbage.
+    attempt.batch.hosts.clear()
+    return onward
 
 
 def poll_time(now: float, waited: float, longest: float) -> float:
