@@ -22,11 +22,9 @@ def list_hosts(
     site: TheSite, handler: TheHandler, hosts: Words, constraint: str | None = None, max_age: MaxAge = 0
 ) -> Response:
     """Show each host's state, jobs and holds."""
-
-    def ask() -> status.Status:
-        return handler.ask(status.status, hosts, constraint)
-
-    return answer(ask() if hosts or constraint else site.statuses[handler.ledger.pool].get(ask, max_age))
+    if hosts or constraint:
+        return answer(handler.ask(status.status, hosts, constraint))
+    return answer(site.whole_status(handler, max_age))
 
 
 @router.get("/collectors", **documented(status.Collectors))

@@ -43,6 +43,7 @@ from poolkeeper.web.answers import Problem, answer
 from poolkeeper.web.limits import LARGEST_BODY, MOST_CONNECTIONS
 from poolkeeper.web.site import Site, throttle_by_address
 from poolkeeper.web.wording import in_api_terms
+from poolkeeper.workers.loop import forever
 
 STATUSES: dict[type, int] = {Forbidden: 403, NotFound: 404, Refused: 422}
 HEADERS = {
@@ -168,7 +169,6 @@ def run(config: ConfigFile, handler_of: Callable[[str], RequestHandler], listene
     host, port = listener.getsockname()[:2]
     scheme = "https" if own.certificate_file else "http"
     log.info("serving", url=f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}")
-    # Reading 10,000 records would otherwise set off several full collections.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    forever("statuses", site.keep_statuses_recent)
+    gc.freeze()  # What is loaded by now stays, so it need not be searched for garbage.
     server.run([listener])

@@ -6,19 +6,25 @@ site's page has nothing to ride on.
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from poolkeeper.config import ConfigFile
+from poolkeeper.errors import Trouble
 from poolkeeper.requests import tokens
 from poolkeeper.requests.handler import RequestHandler
 from poolkeeper.requests.handlers import RequestHandlers
 from poolkeeper.requests.rights import Caller
-from poolkeeper.requests.status import Collectors, Status
+from poolkeeper.requests.status import Collectors, Status, status
+from poolkeeper.requests.survey import MOST_ASKED_DIRECTLY
 from poolkeeper.web.limits import Throttle
 from poolkeeper.web.sharing import SharedRead
+
+STATUS_RENEWED_AFTER = 270  # The page takes none that is older than 300 s.
+STATUS_LOOKED_AT_EVERY = 10
 
 
 class Site(RequestHandlers):
@@ -33,6 +39,17 @@ class Site(RequestHandlers):
         self.people, self.strangers = Throttle(), Throttle()
         self.statuses = defaultdict[str, SharedRead[Status]](SharedRead)
         self.collectors = defaultdict[str, SharedRead[Collectors]](SharedRead)
+
+    def whole_status(self, handler: RequestHandler, max_age: float) -> Status:
+        return self.statuses[handler.ledger.pool].get(lambda: handler.ask(status, []), max_age)
+
+    def keep_statuses_recent(self) -> float:
+        """A large pool is slow to ask, so the page opens on a recent answer while it waits for a new one."""
+        for name in self.config.pool_names:
+            with suppress(Trouble):
+                if (handler := self.handler(name)).ledger.count_hosts() > MOST_ASKED_DIRECTLY:
+                    self.whole_status(handler, STATUS_RENEWED_AFTER)
+        return STATUS_LOOKED_AT_EVERY
 
     def bearer_of(self, secret: str, calendar_only: bool = False) -> Caller | None:
         """Looked up each time, so that a revoked token or a changed role counts at once."""

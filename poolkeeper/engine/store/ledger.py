@@ -311,8 +311,11 @@ class Ledger:
     def machines_of(self, pool: str) -> dict[str, Machine]:
         return self.records(Machine, key(pool, "machines"), None)
 
+    def count_hosts(self) -> int:
+        return int(self.redis.hlen(key(self.pool, "machines")))
+
     def knows_hosts(self) -> bool:
-        return bool(self.redis.exists(key(self.pool, "machines")))
+        return self.count_hosts() > 0
 
     def is_partial(self) -> bool:
         return bool(self.redis.exists(key(self.pool, "partial")))
