@@ -74,7 +74,9 @@ class Month:
         sick = pick.sample(hosts, len(hosts) // 2)
         for number, host in enumerate(sick):
             day, kind = when(), number % 10
-            if kind < 6:
+            if number == 0:  # The others heal in the end, which on a slow machine may be before any remedy.
+                yield day, partial(self.fault, host, "broken", "remount")
+            elif kind < 6:
                 cure = pick.choices(["remount", "reboot", "a person"], [7, 2, 1])[0]
                 yield day, partial(self.fault, host, "broken", cure)
                 yield day + 3, partial(host.files.discard, "broken")
