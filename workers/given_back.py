@@ -25,8 +25,8 @@ class AfterHookStarter:
         if any(hook.on == "hosts" for hook in self.pool.config.hooks.values()) and self.ledger.leads(
             self.worker
         ):
-            for run in self.ledger.read_open_runs():
-                if run.scope == "rolling" and run.phase == "work" and not run.ended:
+            for run in self.ledger.unfinished_runs():
+                if run.scope == "rolling" and run.phase == "work":
                     lanes = list(filter(is_given_back, self.ledger.lanes(run.id).values()))
                     self.pool.each(self.start_hooks, Batch(self.pool, lanes, run).hosts)
         return TICK

@@ -13,7 +13,7 @@ from poolkeeper.requests import grammar
 from poolkeeper.requests.handler import make_request
 from poolkeeper.requests.rights import Caller
 from poolkeeper.sections import Config, Window
-from poolkeeper.values import Time, clock
+from poolkeeper.values import Time, clock, iso
 from poolkeeper.windows.schedule import YEAR
 
 SHOWN_OF_EACH = 10
@@ -37,9 +37,7 @@ class FreezeView(Struct):
 
 
 def freeze_view(freeze: Freeze | None) -> FreezeView | None:
-    if freeze is None:
-        return None
-    return FreezeView(freeze.by, freeze.reason, None if freeze.until is None else str(Time(freeze.until)))
+    return FreezeView(freeze.by, freeze.reason, iso(freeze.until)) if freeze else None
 
 
 def freeze_lines(freezes: Mapping[str, Freeze | None]) -> list[str]:
