@@ -145,7 +145,7 @@ def test_a_central_failure_stops_the_run_and_start_takes_over_ahead_of_the_queue
 
     site.cli("start")
     assert site.ledger.run(stopped.id).state == "cancelled"
-    assert site.ledger.run(queued).state == "succeeded"
+    assert site.settled(queued).state == "succeeded"
     assert all_as_found(site)
 
 
