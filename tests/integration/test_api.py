@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from poolkeeper.engine.workflow import WORKFLOWS
 from poolkeeper.requests import tokens
+from poolkeeper.requests.survey import MOST_ASKED_DIRECTLY
 from poolkeeper.web import limits
 from poolkeeper.web.limits import LARGEST_BODY
 from poolkeeper.web.server import make_app
@@ -336,3 +337,19 @@ def test_the_server_keeps_a_private_service_running():
                 assert Path(folder, "state/redis.pid").read_text() != before
         finally:
             subprocess.run([*poolkeeper, "service", "stop"], check=True)
+
+
+def test_the_server_has_a_large_pools_status_ready_before_anyone_asks(new_site):
+    site = new_site(MOST_ASKED_DIRECTLY + 1, config=PEOPLE)
+    site.direct.inventory()
+    with Served(site.spawn("serve", "--port", "0")) as server:
+        until(lambda: {"loads", "advertised"} <= site.pool.calls.keys(), 60, "the first read")
+        site.pool["wn001"].power_off()
+        site.pool.forget("wn001")
+        client = server.client(tokens.issue(site.ledger, "vic", "root"))
+
+        def state(max_age):
+            hosts = client.get("/api/v1/hosts", params={"max_age": max_age}).json()["hosts"]
+            return next(host["state"] for host in hosts if host["name"] == "wn001.sim.test")
+
+        assert (state(max_age=300), state(max_age=0)) == ("online", "unreachable")
