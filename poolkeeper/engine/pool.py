@@ -21,11 +21,13 @@ from poolkeeper.pool.condor.facts import Ad
 from poolkeeper.pool.condor.job import Job
 from poolkeeper.pool.machine import ADDRESS, Machine, in_domains
 from poolkeeper.sections import Config, PoolConfig, listed
+from poolkeeper.sharing import SharedRead
 from poolkeeper.values import printable, read_text, some
 lazy from poolkeeper.pool.condor.client import Condor
 lazy from poolkeeper.pool.ssh.shell import Shell
 
 MOST_MISSPELT = 3
+HOSTS_READ_A_SECOND = 500
 GLIDEINS_KEPT = 7 * 86400
 GLIDEINS = "glideins"
 """The group for glideins that do not advertise IS_GLIDEIN."""
@@ -60,6 +62,7 @@ class Pool:
         self.ledger = ledger
         self.condor = condor
         self.shell = shell
+        self._vital_hosts = SharedRead[list[Machine]]()
 
     @classmethod
     def real(cls, config: ConfigFile, ledger: Ledger) -> Pool:
@@ -95,6 +98,14 @@ class Pool:
         context = copy_context()  # It has the caller's fence.
         with ThreadPoolExecutor(self.config.parallel) as threads:
             return list(threads.map(lambda item: context.copy().run(work, item), items))
+
+    def vital_hosts(self) -> list[Machine]:
+        """The access points and central managers. Finding them reads every host, so it is done seldom."""
+
+        def read() -> list[Machine]:
+            return [each for each in self.ledger.machines().values() if each.vital and not each.removed]
+
+        return self._vital_hosts.get(read, max_age=self.ledger.count_hosts() / HOSTS_READ_A_SECOND)
 
     def require_own_hosts(self) -> None:
         """Refuse a config that names another pool's collectors."""

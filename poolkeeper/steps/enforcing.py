@@ -102,8 +102,7 @@ def standing_term(host: Host, startds: list[Startd]) -> StandingTerm | None:
         return None
 
     def has_older_peers() -> bool:
-        peers = (each for each in host.pool.ledger.machines().values() if each.vital and not each.removed)
-        return any(() < release(each.build) < JUDGES_NEW_SLOTS for each in peers)
+        return any(() < release(each.build) < JUDGES_NEW_SLOTS for each in host.pool.vital_hosts())
 
     limits = {startd.limits for startd in startds} or {None}
     return StandingTerm(

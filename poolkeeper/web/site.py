@@ -20,8 +20,8 @@ from poolkeeper.requests.handlers import RequestHandlers
 from poolkeeper.requests.rights import Caller
 from poolkeeper.requests.status import Collectors, Status, status
 from poolkeeper.requests.survey import MOST_ASKED_DIRECTLY
+from poolkeeper.sharing import SharedRead
 from poolkeeper.web.limits import Throttle
-from poolkeeper.web.sharing import SharedRead
 
 STATUS_RENEWED_AFTER = 270  # The page takes none that is older than 300 s.
 STATUS_LOOKED_AT_EVERY = 10

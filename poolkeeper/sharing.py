@@ -1,4 +1,4 @@
-"""Lets many viewers cost the pool no more than one."""
+"""Lets many readers cost no more than one."""
 
 import threading
 import time
