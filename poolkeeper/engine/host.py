@@ -111,6 +111,7 @@ class Host:
         self._surveys: dict[str, DiskSurvey] = {}
         self._daemons: dict[str, Daemon] | None = None
         self._build = ""
+        self._loaded: dict[tuple[str, ...], dict[str, str]] = {}
 
     @property
     def run(self) -> Run:
@@ -250,9 +251,9 @@ class Host:
             self._daemons = self._at_master(self.condor.daemons)
         return self._daemons
 
-    def forget_master(self) -> None:
-        """After anything that may change what its master says, and before anything that must be sure."""
-        self._daemons, self._build = None, ""
+    def forget_daemons(self) -> None:
+        """After anything that may change what its daemons say, and before anything that must be sure."""
+        self._daemons, self._build, self._loaded = None, "", {}
 
     def running(self, kind: str = "") -> dict[str, Daemon]:
         try:
@@ -268,8 +269,14 @@ class Host:
         self._build = self._build or self._at_master(self.condor.build)
         return self._build
 
+    def loaded(self, daemon: str, names: list[str], pattern: str) -> dict[str, str]:
+        """What the daemon at this address runs with. It is asked once, since each takes a connection."""
+        if (asked := (daemon, pattern, *sorted(names))) not in self._loaded:
+            self._loaded[asked] = self.condor.loaded(daemon, names, pattern)
+        return self._loaded[asked]
+
     def send(self, *commands: Command | tuple[Command, str]) -> None:
-        self.forget_master()
+        self.forget_daemons()
         self._at_master(lambda address: self.condor.send(address, *commands))
 
     def startds(self, running: dict[str, Daemon] | None = None) -> dict[str, Startd]:
@@ -317,4 +324,4 @@ class Host:
     def relocate(self, address: str) -> None:
         if address != self.machine.address:
             self.moved, self.machine.address = True, address
-            self.forget_master()
+            self.forget_daemons()

@@ -44,7 +44,7 @@ class Reading:
         knobs, host = self.survey.knobs, self.host
         # An attribute whose line was taken out is not among the knobs, and START may need it.
         names = {*knobs, *re.findall(r"\w+", knobs.get("STARTD_ATTRS", UNSET).value.upper())}
-        loaded = host.condor.loaded(self.address, list(filter(self.is_comparable, names)), JUDGED)
+        loaded = host.loaded(self.address, list(filter(self.is_comparable, names)), JUDGED)
         on_disk = {name: knobs.get(name, UNSET) for name in sorted(loaded) if self.is_comparable(name)}
         found = {name: knob for name, knob in on_disk.items() if not same(loaded[name], knob.value)}
         if any(not knob.file for knob in found.values()) and self.survey.build != host.running_build():

@@ -4,6 +4,7 @@ import pytest
 
 from poolkeeper.errors import NotFound, Refused, Unreachable
 from poolkeeper.requests import questions
+from sandbox.simulated.site import ADMIN
 
 WORKFLOWS = """
 from poolkeeper.engine.planner import Planner
@@ -132,3 +133,9 @@ def test_trouble_on_the_worker_keeps_its_kind(new_site, monkeypatch, kind):
     with pytest.raises(kind, match="the cause") as raised:
         questions.ask_worker(site.ledger, fail)
     assert raised.type is kind
+
+
+def test_checks_that_follow_each_other_ask_a_daemon_for_its_settings_once(new_site):
+    site = new_site(1, workers=0)
+    _, view = site.handler.show(site.request("reboot wn001"), ADMIN, is_dry_run=True)
+    assert not view.problems and site.pool.calls["loaded"] == 1

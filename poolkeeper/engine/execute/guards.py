@@ -12,7 +12,7 @@ def confirm(host: Host, need: Need) -> Waiting | None:
     if need == "nothing":
         return None
     require_hold(host)
-    host.forget_master()
+    host.forget_daemons()
     running = host.running()
     # The queue is slower to ask, so the slots come last.
     wait = confirm_queue_is_quiet(host, running) if need == "empty" else None

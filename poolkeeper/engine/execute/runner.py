@@ -114,7 +114,7 @@ class Attempt:
                     self.lease.confirm()  # A site's own step may act by other ways than ours.
                     step.apply(host)
                     lane.applied = now()
-                    host.forget_master()
+                    host.forget_daemons()
                     verdict = step.check(host)
         except Trouble as trouble:
             return trouble
