@@ -69,7 +69,7 @@ def main() -> None:
     for size in options.sizes:
         with installation(SIZES[size], NAMES[options.names]) as at, chromium() as browser:
             doors = probes.api(at), probes.chat(at), probes.command_line(at), probes.page(at, browser)
-            for probe in chain(probes.floors(at), *doors):
+            for probe in chain(probes.floors(at), *doors, probes.restoring(at)):
                 if probe.door == "floor" or re.search(options.only, f"{probe.door} {probe.name}"):
                     timings[probe.door, probe.name].append(timing := measure(probe, at))
                     print(f"{size}, {probe.door} {probe.name}: {timing.warm:.2f} s", file=sys.stderr)

@@ -67,6 +67,8 @@ class Installation:
         ]  # All the past is searched for the little that it has.
         self.store_past(size.past_runs)
         self.past = size.past_runs // 2
+        self.undoable = site.run(f"offline {self.names[-1]} --reason benchmark").id
+        self.backup_file = site.folder / "nightly.backup"
         self.number = self.start_reboot()
         self.hold(self.names[-size.holds :])
         self.plan = site.handler.preview(site.request(f"vacate {self.host}"))

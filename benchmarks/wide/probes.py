@@ -17,12 +17,16 @@ from poolkeeper.chat import commands
 from poolkeeper.engine.workflow import WORKFLOWS
 from poolkeeper.requests.handler import VERBS
 from sandbox.serving import Served
+from tests.integration.restoring import back_up, lose_ledger
 
 # A command that is not here is given "all" if it takes hosts, and otherwise nothing.
 ARGUMENTS = {
     "add-host": "new[001-100]",
     "amend": "{number} --max-out 10%",
-    "undo": "{past}",
+    "undo": "{undoable}",
+    "backup": "{backup_file}",
+    "drain-queue": "ap --reason benchmark",
+    "outage": "--from 2d --until 3d --jobs evict",
     "offline": "all --reason benchmark",
     "online": "all --force",
     "remove-host": "{host}",
@@ -107,11 +111,23 @@ def floors(at: Installation) -> Iterator[Probe]:
     yield Probe("floor", "GET /healthz", partial(request, at, "get", "/healthz"))
 
 
-def command_line(at: Installation) -> Iterator[Probe]:
-    def run(line: str) -> str | None:
-        done = at.site.cli(*shlex.split(line), status=None)
-        return done.stderr if done.returncode > 1 or "Traceback" in done.stderr else None
+def run(at: Installation, line: str) -> str | None:
+    done = at.site.cli(*shlex.split(line), status=None)
+    return done.stderr if done.returncode > 1 or "Traceback" in done.stderr else None
 
+
+def restoring(at: Installation) -> Iterator[Probe]:
+    """It comes last, since it ends the worker."""
+
+    def prepare() -> Work:
+        path = back_up(at.site)
+        lose_ledger(at.site)
+        return partial(run, at, f"restore {path}")
+
+    yield Probe("cli", "restore", prepare)
+
+
+def command_line(at: Installation) -> Iterator[Probe]:
     def serve() -> None:
         with Served(at.site.spawn("serve", "--port", "0")) as server:
             server.client().get("/healthz").raise_for_status()
@@ -119,8 +135,8 @@ def command_line(at: Installation) -> Iterator[Probe]:
     for name in ["--help", *cli.poolkeeper.list_commands(click.Context(cli.poolkeeper))]:
         if name == "serve":
             yield Probe("cli", "serve, up and down", lambda: serve)
-        elif name not in LEFT_OUT:
-            yield Probe("cli", name, lambda name=name: partial(run, line_for(name, at)))
+        elif name not in (*LEFT_OUT, "restore"):
+            yield Probe("cli", name, lambda name=name: partial(run, at, line_for(name, at)))
 
 
 def request(at: Installation, method: str, route: str) -> Work:
