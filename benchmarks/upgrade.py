@@ -51,7 +51,8 @@ def playbook(lab: Lab, name: str, variables: dict[str, object], strategy: str = 
 
 
 def ansible(lab: Lab, install: str, strategy: str) -> float:
-    return playbook(lab, "swap.yml", {"install": install}, strategy)
+    # Over a slow link, some of many logins at once take longer than the stock 10 s.
+    return playbook(lab, "swap.yml", {"install": install, "ansible_ssh_timeout": 60}, strategy)
 
 
 def script(lab: Lab, install: str) -> float:
