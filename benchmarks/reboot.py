@@ -1,4 +1,4 @@
-"""Time a rolling reboot of real hosts by poolkeeper, and by Ansible with Mitogen in fixed batches.
+"""Time a rolling reboot of real hosts by poolkeeper, and by Ansible with and without Mitogen, in batches.
 
 With --busy the pool has a queue of jobs that take seconds and declare limits, and idle cores are counted too.
 Run it as: scripts/as-root python -m benchmarks.reboot [--busy]
@@ -25,10 +25,17 @@ def mitogen(keeper: Keeper, out: int) -> float:
     return playbook(keeper.lab, "reboot.yml", {"batch": out})
 
 
+def ansible(keeper: Keeper, out: int) -> float:
+    return playbook(keeper.lab, "reboot.yml", {"batch": out}, "linear")
+
+
 def poolkeeper(keeper: Keeper, out: int) -> float:
     began = time.monotonic()
     keeper("reboot", *keeper.lab.workers, "--max-out", str(out), "--prove", "none", "--yes", timeout=LIMIT)
     return time.monotonic() - began
+
+
+TOOLS = {tool.__name__: tool for tool in (poolkeeper, mitogen, ansible)}
 
 
 def fill(lab: Lab) -> list[jobs.Stream]:
@@ -73,16 +80,17 @@ def measure(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--busy", action="store_true")
+    parser.add_argument("--tools", choices=TOOLS, nargs="+", default=list(TOOLS))
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     hosts, out = (6, 2) if options.busy else (16, 4)
-    idle = {poolkeeper: [], mitogen: []}
-    tools = {tool.__name__: partial(measure, tool, hosts, out, options.busy, idle[tool]) for tool in idle}
+    idle = {name: [] for name in options.tools}
+    tools = {name: partial(measure, TOOLS[name], hosts, out, options.busy, idle[name]) for name in idle}
     results = medians(tools, options.rounds)
     print(f"Rolling reboot of {hosts} {'busy' if options.busy else 'idle'} hosts, {out} out")
     print_ratios(results)
     if options.busy:
-        print("Idle for each core:", *(f"{tool.__name__} {median(idle[tool]):.1f} s" for tool in idle))
+        print("Idle for each core:", *(f"{name} {median(idle[name]):.1f} s" for name in idle))
 
 
 if __name__ == "__main__":
