@@ -47,7 +47,9 @@ class Answers(JobAnswers):
         }
 
     def advertised(self, collectors: list[str], attribute: str) -> dict[str, str]:
-        ads = {h.name: {"TotalCpus": h.cpus, **h.attributes} for h in self._listed() if "STARTD" in h.running}
+        """A startd can be asked in place of a collector, and tells only of its own host."""
+        hosts = [self._daemon_at(collectors[0])[0]] if collectors[0].startswith("<") else self._listed()
+        ads = {h.name: {"TotalCpus": h.cpus, **h.attributes} for h in hosts if "STARTD" in h.running}
         for name, ad in ads.items():
             for gate in self.pool[name].gates["STARTD"].values():
                 ad[REASON] = gate.reason
