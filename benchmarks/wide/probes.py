@@ -26,7 +26,7 @@ ARGUMENTS = {
     "undo": "{undoable}",
     "backup": "{backup_file}",
     "drain-queue": "ap --reason benchmark",
-    "outage": "--from 2d --until 3d --jobs evict",
+    "outage": "--from 2d --until 3d --jobs evict --reason benchmark",
     "offline": "all --reason benchmark",
     "online": "all --force",
     "remove-host": "{host}",
