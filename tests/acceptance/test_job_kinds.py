@@ -28,14 +28,14 @@ def named(job):
 
 
 def test_an_access_point_restarts_only_when_its_parallel_and_interactive_jobs_have_ended(new_lab, keeper):
-    # A parallel job that the schedd first judges on stale ads would wait five minutes for its next look.
-    lab = new_lab(workers=2, config=f"{jobs.DEDICATED}\nSCHEDD_INTERVAL = 10\nUPDATE_INTERVAL = 10")
+    # With partitionable slots, a schedd that reads stale ads claims twice, and then disowns the first claims.
+    lab = new_lab(workers=2, config=f"{jobs.DEDICATED}\nNUM_CPUS = 2\nuse FEATURE : StaticSlots")
     k = keeper(lab)
     plain, interactive = jobs.plain(lab, host="wn001"), jobs.interactive(lab, host="wn002")
     for job in (plain, interactive):
         job.wait_running()
     # Each node takes what is left of a host. Nodes that fetch their files at one moment can fail to.
-    parallel = jobs.parallel(lab, extra="request_cpus = 3\nshould_transfer_files = NO").wait_running()
+    parallel = jobs.parallel(lab, extra="should_transfer_files = NO").wait_running()
     until(lambda: sorted(parallel.hosts) == lab.workers, 30, "a node on each host")
 
     waits = note(notes(k, "restart", "ap"), "Waits for")
