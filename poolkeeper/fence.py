@@ -5,9 +5,10 @@ start, and whatever carries it out drops it after that.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+lazy from concurrent.futures import ThreadPoolExecutor
 
 START_WITHIN = 5
 
@@ -37,3 +38,10 @@ def fenced(confirm: Confirm) -> Iterator[None]:
 
 def start_by() -> float:
     return _confirm.get()() + START_WITHIN
+
+
+def side_by_side[T, U](work: Callable[[T], U], items: Iterable[T], at_once: int) -> list[U]:
+    """In threads that have the caller's fence."""
+    context = copy_context()
+    with ThreadPoolExecutor(at_once) as threads:
+        return list(threads.map(lambda item: context.copy().run(work, item), items))

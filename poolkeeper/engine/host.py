@@ -272,12 +272,17 @@ class Host:
     def loaded(self, daemon: str, names: list[str], pattern: str) -> dict[str, str]:
         """What the daemon at this address runs with. It is asked once, since each takes a connection."""
         if (asked := (daemon, pattern, *sorted(names))) not in self._loaded:
-            self._loaded[asked] = self.condor.loaded(daemon, names, pattern)
+            self._loaded[asked] = self.condor.settings(daemon, names, pattern)
         return self._loaded[asked]
 
     def send(self, *commands: Command | tuple[Command, str]) -> None:
         self.forget_daemons()
         self._at_master(lambda address: self.condor.send(address, *commands))
+
+    def reconfigure(self, daemon: str) -> None:
+        """Have the daemon at this address read its config."""
+        self.forget_daemons()
+        self.condor.send(daemon, Command.RECONFIG)
 
     def startds(self, running: dict[str, Daemon] | None = None) -> dict[str, Startd]:
         """Each running startd's own word, by its address."""

@@ -3,9 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import copy_context
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +14,7 @@ from poolkeeper.engine.store import binding
 from poolkeeper.engine.store.keys import key
 from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.errors import Fault, Refused, Trouble
+from poolkeeper.fence import side_by_side
 from poolkeeper.pool import addresses, census, selection
 from poolkeeper.pool.condor.facts import Ad
 from poolkeeper.pool.condor.job import Job
@@ -95,9 +94,7 @@ class Pool:
         return [name.partition(".")[2] for name in names]
 
     def each[T, U](self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
-        context = copy_context()  # It has the caller's fence.
-        with ThreadPoolExecutor(self.config.parallel) as threads:
-            return list(threads.map(lambda item: context.copy().run(work, item), items))
+        return side_by_side(work, items, self.config.parallel)
 
     def vital_hosts(self) -> list[Machine]:
         """The access points and central managers. Finding them reads every host, so it is done seldom."""

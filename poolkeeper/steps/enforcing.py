@@ -43,7 +43,7 @@ def enforce_holds(host: Host) -> bool:
         require_sound_config(host, "gate", to_reconfigure)
     for name in to_reconfigure:
         # Not through the master, which would restart on finding a new binary, and evict every job.
-        host.condor.send(running[name].address, Command.RECONFIG)
+        host.reconfigure(running[name].address)
     if keeps_daemons_off(host, running) and not host.desired.kept_off:
         hurry_master(host)
     return bool(to_reconfigure) or any(startd.stamp != wanted_stamp(host) for startd in startds.values())

@@ -2,21 +2,20 @@
 
 from poolkeeper.engine.host import Host
 from poolkeeper.errors import Failure, Trouble
-from poolkeeper.pool.condor.facts import Ad, Command, release
+from poolkeeper.pool.condor.facts import Ad, release
 from poolkeeper.steps.soundness import require_sound_config
 
 IGNORES_RESCHEDULE = (25, 14)
 
 
 def prompt_schedd(access_point: Host, address: str) -> None:
-    condor = access_point.condor
-    condor.reschedule(address)
+    access_point.condor.reschedule(address)
     if release(access_point.running_build()) >= IGNORES_RESCHEDULE:
         # Only a reconfig does it for these.
         if not access_point.by_ssh:
             raise Failure("from HTCondor 25.14 that takes a reconfig, which is not safe without ssh")
         require_sound_config(access_point, "gate", access_point.running("SCHEDD"))
-        condor.send(address, Command.RECONFIG)
+        access_point.reconfigure(address)
 
 
 def prompt_schedds(host: Host, schedds: list[Ad]) -> None:

@@ -8,7 +8,7 @@ from poolkeeper.engine.step import Done, Needed, Step, Verdict
 from poolkeeper.errors import Failure
 from poolkeeper.pool.condor.dropins import STARTS, Quiet, quiet_name, quiet_stamp_name
 from poolkeeper.pool.condor.expressions import requires
-from poolkeeper.pool.condor.facts import Command, Daemon
+from poolkeeper.pool.condor.facts import Daemon
 from poolkeeper.steps.reading import UNSET
 from poolkeeper.steps.soundness import require_sound_config
 
@@ -32,7 +32,7 @@ class Quieted(Step, frozen=True):
         if late := self.behind(host):
             require_sound_config(host, "gate", late)
         for daemon in late.values():
-            host.condor.send(daemon.address, Command.RECONFIG)
+            host.reconfigure(daemon.address)
 
     def behind(self, host: Host) -> dict[str, Daemon]:
         knob, wanted = quiet_stamp_name(host.site), host.desired.quiet.stamp if host.desired.quiet else ""

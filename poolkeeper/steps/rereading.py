@@ -9,7 +9,7 @@ from poolkeeper.engine.host import Host
 from poolkeeper.engine.model.notes import Reread
 from poolkeeper.errors import Failure, Fault
 from poolkeeper.pool.condor.edits import Edit
-from poolkeeper.pool.condor.facts import Command, Daemon
+from poolkeeper.pool.condor.facts import Daemon
 from poolkeeper.pool.ssh.knobs import ACCESS
 from poolkeeper.pool.ssh.settings import ConfigFiles, ConfigOnDisk
 from poolkeeper.steps.settings import copy_key, listed_daemons, needs_restart
@@ -31,7 +31,7 @@ def tell(host: Host, disk: ConfigOnDisk, running: dict[str, Daemon], edited: lis
         host.notes.sending_reconfig = True
         host.save_notes()
     for daemon in [running["MASTER"]] if "MASTER" in running else running.values():
-        host.condor.send(daemon.address, Command.RECONFIG)
+        host.reconfigure(daemon.address)
     host.notes.sending_reconfig = False
 
 
@@ -42,7 +42,7 @@ def note_differences(host: Host, disk: ConfigOnDisk, running: dict[str, Daemon],
     for kind in running.keys() & disk.by_daemon.keys():
         settings = disk.by_daemon[kind]
         names = [name for name, each in settings.items() if each.file and "$ENV" not in each.raw]
-        live = host.condor.loaded(running[kind].address, [*names, *edited], ACCESS)
+        live = host.condor.settings(running[kind].address, [*names, *edited], ACCESS)
         wanted = {name: digest(settings[name].value if name in settings else "") for name in live}
         differences[kind] = {name: digest(old) for name, old in live.items() if digest(old) != wanted[name]}
         restart |= {name for name in differences[kind] if name in settings and needs_restart(settings[name])}

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import socket
 import stat
 import time
@@ -241,31 +240,15 @@ def send(address: str, commands: list[tuple[Command, str | None]]) -> None:
 
 
 def settings(address: str, names: list[str]) -> dict[str, str]:
-    return dict(each_setting(address, names))
+    return dict(each_setting(htcondor2.RemoteParam(located(address)), names))
 
 
-def first_settings(address: str, names: list[str]) -> tuple[dict[str, str], list[str]]:
-    """Those that there is time for, and the names of the rest. Each takes a few round trips."""
-    found, half = {}, time_left() / 2
-    for name, text in each_setting(address, names):
-        found[name] = text
-        if time_left() < half:
-            break
-    return found, [name for name in names if name not in found]
-
-
-def each_setting(address: str, names: list[str]) -> Iterator[tuple[str, str]]:
+def each_setting(remote: Any, names: list[str]) -> Iterator[tuple[str, str]]:
     """What a daemon is running with. A setting that it lacks is empty, as it is to HTCondor."""
-    remote = htcondor2.RemoteParam(located(address))
     spelled = {key.upper(): key for key in remote}
     for name in names:
         text = remote[spelled[name.upper()]] if name.upper() in spelled else ""
         yield name, "" if text == "Not defined" else text
-
-
-def time_left() -> float:
-    """Until the alarm that ends this child."""
-    return signal.getitimer(signal.ITIMER_REAL)[0]
 
 
 def reschedule(schedd: str) -> None:

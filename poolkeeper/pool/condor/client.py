@@ -1,15 +1,22 @@
 """One pool's daemons, as the rest of poolkeeper sees them. `calls` says what each call does."""
 
-from functools import cached_property
+import math
+from functools import cached_property, partial
+from itertools import batched
 from typing import Any
 
 from poolkeeper.config import ConfigFile
 from poolkeeper.errors import Fault
+from poolkeeper.fence import side_by_side
 from poolkeeper.pool.condor.children import Children
 from poolkeeper.pool.condor.dropins import Gate
 from poolkeeper.pool.condor.facts import Ad, Command, Daemon, Load, Startd
 from poolkeeper.pool.condor.job import Job
 from poolkeeper.sections import PoolConfig, listed
+
+ASK_ALONE_FOR = 0.3  # Enough for all the settings of a daemon that is near.
+ASKERS = 8
+LEAST_SHARE = 8  # Fewer settings are not worth another child's login.
 
 
 class Condor:
@@ -75,15 +82,22 @@ class Condor:
         """A command that returns proves nothing: confirm its effect."""
         self.call("send", address, [each if isinstance(each, tuple) else (each, None) for each in commands])
 
-    def settings(self, address: str, names: list[str]) -> dict[str, str]:
-        return self._with_the_rest(address, *self.call("first_settings", address, names))
+    def settings(self, address: str, names: list[str], pattern: str = "") -> dict[str, str]:
+        """HTCondor answers each on a connection of its own, so over a slow link several children ask."""
+        found, rest = self.call("knobs.loaded", address, names, pattern, ASK_ALONE_FOR)
+        if rest:
+            shares = batched(rest, max(LEAST_SHARE, math.ceil(len(rest) / ASKERS)), strict=False)
+            for more in side_by_side(partial(self._settings_in_turn, address), map(list, shares), ASKERS):
+                found |= more
+        return dict(found)
 
-    def loaded(self, address: str, names: list[str], pattern: str) -> dict[str, str]:
-        return self._with_the_rest(address, *self.call("knobs.loaded", address, names, pattern))
-
-    def _with_the_rest(self, address: str, found: dict[str, str], rest: list[str]) -> dict[str, str]:
-        """Over a slow link, one call has no time for them all."""
-        return found | self.settings(address, rest) if rest else found
+    def _settings_in_turn(self, address: str, names: list[str]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        seconds = self._config.current().timeouts.call / 2
+        while names:  # One call may have no time for them all.
+            more, names = self.call("knobs.loaded", address, names, "", seconds)
+            found |= more
+        return found
 
     def startd(self, address: str, site: str) -> Startd:
         report: Startd = self.call("slots.startd", address, site)

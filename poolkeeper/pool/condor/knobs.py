@@ -1,11 +1,12 @@
 """Calls about settings. Like `calls`, these run only in children."""
 
 import re
+import time
 
 import classad2
 import htcondor2
 
-from poolkeeper.pool.condor.calls import first_settings, located, one_of, query, unparsable, value
+from poolkeeper.pool.condor.calls import each_setting, located, one_of, query, unparsable, value
 
 
 def master_times(collectors: list[str], machines: list[str]) -> dict[str, tuple[int, int]]:
@@ -18,10 +19,20 @@ def master_times(collectors: list[str], machines: list[str]) -> dict[str, tuple[
     }
 
 
-def loaded(address: str, names: list[str], pattern: str) -> tuple[dict[str, str], list[str]]:
-    """These of a daemon's settings, and any other that it has whose name fits the pattern."""
-    known = (name.upper() for name in htcondor2.RemoteParam(located(address)))
-    return first_settings(address, list({*names, *(name for name in known if re.search(pattern, name))}))
+def loaded(address: str, names: list[str], pattern: str, seconds: float) -> tuple[dict[str, str], list[str]]:
+    """These of a daemon's settings, and any other that it has whose name fits the pattern, if there is one.
+
+    It gives those that it has after `seconds`, and the names of the rest.
+    """
+    ends, found = time.monotonic() + seconds, {}
+    remote = htcondor2.RemoteParam(located(address))
+    fitting = filter(re.compile(pattern).search, map(str.upper, remote)) if pattern else ()
+    names = list(dict.fromkeys([*names, *fitting]))
+    for name, text in each_setting(remote, names):
+        found[name] = text
+        if time.monotonic() > ends:
+            break
+    return found, names[len(found) :]
 
 
 def mistyped(values: dict[str, tuple[str, str]]) -> list[str]:
