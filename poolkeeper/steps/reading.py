@@ -35,7 +35,7 @@ class Reading:
         self.survey = host.shell.survey(host.machine, view, as_if) if as_if else host.survey(view)
         if self.survey.config_error:
             raise Failure(f"its HTCondor config does not parse: {self.survey.config_error}")
-        is_known = not address or (occasion == "restart" and is_in_use(host, self.survey, view))
+        is_known = not address or (occasion == "restart" and is_in_use(host, self.survey, self.kind))
         self.unread = {} if is_known else self.differences()
         if not (is_known or self.unread or as_if):
             host.notes.configs_in_use[view] = digest(self.survey)
@@ -132,9 +132,11 @@ def digest(survey: DiskSurvey) -> int:
     )
 
 
-def is_in_use(host: Host, survey: DiskSurvey, view: str) -> bool:
+def is_in_use(host: Host, survey: DiskSurvey, kind: str) -> bool:
     """A restart on a config that this run has seen in use brings nothing new, and asking is slow."""
-    return host.notes.configs_in_use.get(view) == digest(survey)
+    seen = host.notes.configs_in_use
+    # A master is asked only for want of another daemon, so the word of any of them will do.
+    return digest(survey) in (seen.values() if kind == "MASTER" else [seen.get(kind)])
 
 
 def readers(host: Host, occasion: Occasion, daemons: Iterable[str] | None) -> dict[str, str]:

@@ -15,7 +15,7 @@ from poolkeeper.pool.condor.job import Job
 from poolkeeper.sections import PoolConfig, listed
 
 ASK_ALONE_FOR = 0.3  # Enough for all the settings of a daemon that is near.
-ASKERS = 8
+ASKERS = 4  # A daemon does nothing else for one round trip of each exchange, so more would only queue up.
 LEAST_SHARE = 8  # Fewer settings are not worth another child's login.
 
 
