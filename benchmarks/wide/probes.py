@@ -17,7 +17,6 @@ from poolkeeper.chat import commands
 from poolkeeper.engine.workflow import WORKFLOWS
 from poolkeeper.requests.handler import VERBS
 from sandbox.serving import Served
-from tests.integration.restoring import back_up, lose_ledger
 
 # A command that is not here is given "all" if it takes hosts, and otherwise nothing.
 ARGUMENTS = {
@@ -120,8 +119,8 @@ def restoring(at: Installation) -> Iterator[Probe]:
     """It comes last, since it ends the worker."""
 
     def prepare() -> Work:
-        path = back_up(at.site)
-        lose_ledger(at.site)
+        path = at.site.back_up()
+        at.site.lose_ledger()
         return partial(run, at, f"restore {path}")
 
     yield Probe("cli", "restore", prepare)

@@ -19,6 +19,7 @@ from redis import RedisError
 from poolkeeper.config import ConfigFile
 from poolkeeper.engine.model.lane import Lane
 from poolkeeper.engine.model.run import Request, Run
+from poolkeeper.engine.store import backup
 from poolkeeper.engine.store.ledger import Ledger
 from poolkeeper.requests import grammar
 from poolkeeper.requests.handler import RequestHandler, make_request
@@ -179,6 +180,22 @@ class Site:
         until(
             lambda: re.search(pattern, self.ledger.run(run).status), PATIENCE, f"run {run} to say {pattern}"
         )
+
+    def back_up(self, name: str = "ledger") -> str:
+        backup.write(self.ledger.redis, path := self.folder / f"{name}.backup")
+        return str(path)
+
+    def lose_ledger(self) -> None:
+        for worker in self.workers:
+            worker.kill()
+            worker.wait()
+        self.ledger.redis.flushall()
+
+    def restore(self, path: str) -> str:
+        """Starts a worker again, and returns what the command said."""
+        said = self.cli("restore", path).stdout
+        self.start_worker()
+        return said
 
     def report(self, lines: int = 60) -> str:
         """For a failed test: the end of the workers' log, and where the runs stand."""

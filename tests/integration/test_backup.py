@@ -16,7 +16,6 @@ from poolkeeper.requests.rights import Caller
 from sandbox import until
 from sandbox.simulated import NEW_BUILD, sample
 from sandbox.simulated.host import SimulatedHost
-from tests.integration.restoring import back_up, lose_ledger, restore
 
 SAMPLE = Path(__file__).with_name("ledgers") / f"format-{FORMAT}-reboot.jsonl"
 
@@ -35,7 +34,7 @@ def test_a_restored_reboot_goes_on_from_where_the_hosts_are_and_keeps_later_hold
     jobs = {name: pool[name].add_job() for name in ("wn001", "wn002", "wn003")}
     run = site.submit("reboot wn[001-003] --max-out 1")
     site.await_waiting(run, "wn001", "1 job")
-    path = back_up(site)
+    path = site.back_up()
 
     for name, following in (("wn001", "wn002"), ("wn002", "wn003")):
         pool[name].end_job(jobs[name])
@@ -44,9 +43,9 @@ def test_a_restored_reboot_goes_on_from_where_the_hosts_are_and_keeps_later_hold
     site.run("offline wn004 --reason 'disk (sda), fan; psu'")
     pool["wn005"].add_job()
     site.await_waiting(site.submit("restart wn005 --max-out 2"), "wn005", "1 job")
-    lose_ledger(site)
+    site.lose_ledger()
     since = len(pool.log)
-    said = restore(site, path)
+    said = site.restore(path)
 
     assert "finished with wn001,wn002" in said and f"poolkeeper resume {run}" in said
     assert site.ledger.run(run).state == "paused" and tokens.find(site.ledger, secret)
@@ -68,7 +67,7 @@ def test_a_restored_upgrade_installs_nothing_twice_and_leaves_the_pool_on(site, 
     pool = site.pool
     job = pool["wn001"].add_job()
     site.await_waiting(run := site.submit("upgrade"), "wn001", "1 job")
-    path = back_up(site)
+    path = site.back_up()
     if since == "stopped halfway":
         pool.when("restarted", site.workers[0].kill)
     pool["wn001"].end_job(job)
@@ -77,9 +76,9 @@ def test_a_restored_upgrade_installs_nothing_twice_and_leaves_the_pool_on(site, 
         pool["wn001"].add_job(self_checkpoints=True)
     else:
         site.workers[0].wait(90)
-    lose_ledger(site)
+    site.lose_ledger()
 
-    restore(site, path)
+    site.restore(path)
     site.command(verb, run)
 
     assert site.settled(run).state == {"resume": "succeeded", "cancel": "cancelled"}[verb]
@@ -94,14 +93,14 @@ def test_work_that_was_called_off_after_the_backup_does_not_start_again(new_site
     site.await_waiting(run := site.submit("reboot wn001 --evict-after 1h"), "wn001", "1 job")
     site.run("offline wn002 --reason disk")
     site.ledger.redis.set(proposal := key("chat", "proposal", FORMAT, "code"), "{}")
-    path = back_up(site)
+    path = site.back_up()
     site.command("cancel", run)
     site.settled(run)
     site.run("online wn002")
     site.pool["wn003"].cut = True
-    lose_ledger(site)
+    site.lose_ledger()
 
-    said = restore(site, path)
+    said = site.restore(path)
 
     assert "held again: wn002" in said and "`poolkeeper thaw`" in said
     assert holds(site) == {"wn002": ["root"], "wn003": ["restore"]}
@@ -144,7 +143,7 @@ def test_a_restore_is_refused_with_nothing_changed(new_site):
 def test_a_restore_that_is_cut_short_keeps_commands_out_until_it_is_repeated(new_site, monkeypatch):
     site = new_site(workers=0)
     sample.restore(site, SAMPLE)
-    path = back_up(site)
+    path = site.back_up()
     site.ledger.redis.flushall()
     site.ledger.redis.set("another:program", "its data")
     load = dump.load
@@ -203,16 +202,16 @@ def test_a_run_that_was_queued_at_the_backup_goes_on_from_where_the_hosts_are(si
     pool = site.pool
     site.cli("freeze", "--reason", "not yet")
     site.await_status(run := site.submit("reboot wn[001-002] --max-out 2"), "frozen")
-    path = back_up(site)
+    path = site.back_up()
     pool["wn002"].seconds["advertise"] = 3600
     site.cli("thaw")
     site.await_waiting(run, "wn002", "its master to register")
     until(lambda: site.lane(run, "wn001").state == "done", 90, "wn001 to be done")
-    lose_ledger(site)
+    site.lose_ledger()
     pool["wn002"].advertise()
     pool["wn001"].add_job()
 
-    assert "finished with wn001" in restore(site, path)
+    assert "finished with wn001" in site.restore(path)
     assert holds(site) == {"wn002": [f"run {run}"]}
     site.cli("thaw")
     site.command("resume", run)
@@ -226,10 +225,10 @@ def test_a_run_whose_approval_was_lost_is_cancelled(new_site):
     site = new_site(config='people.olga = { role = "operator" }')
     run = site.submit("reboot wn001 --jobs evict", Caller("olga", "operator", "cli"))
     assert site.ledger.run(run).state == "awaiting-approval"
-    path = back_up(site)
+    path = site.back_up()
     site.command("approve", run)
     assert site.settled(run).state == "succeeded"
-    lose_ledger(site)
+    site.lose_ledger()
 
     assert "lacks its approval" in site.cli("restore", path).stdout
     assert site.ledger.run(run).state == "cancelled"
@@ -277,11 +276,11 @@ def test_a_sites_own_step_says_whether_it_was_done(new_site):
     site.cli("flash", "wn002", "--yes", "--detach")
     site.await_waiting(1, "wn001", "1 job")
     site.await_waiting(2, "wn002", "1 job")
-    path = back_up(site)
+    path = site.back_up()
     site.pool["wn001"].end_jobs()
     site.command("cancel", 2)
     assert [site.settled(run).state for run in (1, 2)] == ["succeeded", "cancelled"]
-    lose_ledger(site)
+    site.lose_ledger()
 
     said = site.cli("restore", path).stdout
 
@@ -289,18 +288,18 @@ def test_a_sites_own_step_says_whether_it_was_done(new_site):
 
 
 def test_queues_that_were_drained_or_released_since_the_backup_refuse_jobs(site):
-    queue, before = site.pool["ap"], back_up(site, "before")
+    queue, before = site.pool["ap"], site.back_up("before")
     site.run("drain-queue ap --reason retiring")
-    drained = back_up(site, "drained")
-    lose_ledger(site)
+    drained = site.back_up("drained")
+    site.lose_ledger()
 
-    assert "Refusing new jobs since the backup, and now held by `restore`: ap" in restore(site, before)
+    assert "Refusing new jobs since the backup, and now held by `restore`: ap" in site.restore(before)
     assert not site.ledger.desired()[queue.name].gate_holds
     site.run("online ap --force")
     assert not queue.refusals
-    lose_ledger(site)
+    site.lose_ledger()
 
-    assert "held again: ap" in restore(site, drained)
+    assert "held again: ap" in site.restore(drained)
     until(lambda: queue.refusals, 90, "the queue to refuse jobs again")
     assert holds(site) == {"ap": ["root"]}
 
@@ -315,11 +314,11 @@ def test_two_pools_in_one_ledger_are_each_restored(new_site):
     site.run("offline wn001 --reason disk")
     site.cli("--pool", "far", "reboot", "wn009", "--prove", "none", "--yes", "--detach")
     site.await_waiting(2, host.name, "1 job")
-    path = back_up(site)
+    path = site.back_up()
     site.run("offline wn002 --reason fan")
     host.end_jobs()
     assert site.settled(2).state == "succeeded"
-    lose_ledger(site)
+    site.lose_ledger()
 
     about_main, about_far = site.cli("restore", path).stdout.split("`poolkeeper --pool far`")
 

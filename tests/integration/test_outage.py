@@ -12,7 +12,6 @@ from poolkeeper.requests import tokens
 from sandbox import until
 from sandbox.serving import Served
 from sandbox.simulated.site import ADMIN
-from tests.integration.restoring import back_up, lose_ledger, restore
 from tests.standins import PATIENCE
 
 CONFIG = """
@@ -209,15 +208,15 @@ def test_a_restored_notice_goes_on_letting_short_jobs_start(site):
     run, host = announce(site, start="2h", end="3h"), site.pool["wn001"]
     for name in site.pool.hosts:
         site.await_waiting(run, name, "the outage, at")
-    path = back_up(site)
-    lose_ledger(site)
+    path = site.back_up()
+    site.lose_ledger()
 
     for each in site.pool.hosts.values():
         each.cut = True
     assert "No master" in site.cli("restore", path, status=2).stderr
     for each in site.pool.hosts.values():
         each.cut = False
-    _, said = restore(site, path).splitlines()
+    _, said = site.restore(path).splitlines()
     assert f"poolkeeper resume {run}" in said
     site.command("resume", run)
     site.cli("amend", str(run), "--from", "5h", "--until", "6h")
@@ -233,15 +232,15 @@ def test_a_restored_outage_brings_back_the_hosts_that_went_off_after_the_backup(
         site.await_waiting(run, name, "the outage, at")
     site.command("pause", run)
     site.handler.amend(run, {"from": "8s"}, ADMIN)
-    path = back_up(site)
+    path = site.back_up()
     site.command("resume", run)
     await_off(site, "wn001", "wn002")
     if since == "ended":
         end_now(site, run)
         site.settled(run)
-    lose_ledger(site)
+    site.lose_ledger()
 
-    restore(site, path)
+    site.restore(path)
     if verb:  # With nothing left to do, it ends by itself.
         site.command(verb, run)
     if verb == "resume":
