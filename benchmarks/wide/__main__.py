@@ -68,7 +68,8 @@ def main() -> None:
     timings, slowest_acknowledgement = defaultdict(list), 0.0
     for size in options.sizes:
         with installation(SIZES[size], NAMES[options.names]) as at, chromium() as browser:
-            doors = probes.api(at), probes.chat(at), probes.command_line(at), probes.page(at, browser)
+            # The page is first, since a freeze reopens the hosts whose drain it is to show.
+            doors = probes.page(at, browser), probes.api(at), probes.chat(at), probes.command_line(at)
             for probe in chain(probes.floors(at), *doors, probes.restoring(at)):
                 if probe.door == "floor" or re.search(options.only, f"{probe.door} {probe.name}"):
                     timings[probe.door, probe.name].append(timing := measure(probe, at))
