@@ -359,6 +359,24 @@ def test_a_large_pool_is_not_taken_on_the_word_of_a_silent_or_outdated_collector
     expect(page.locator("#host .heading .badge")).to_have_text("unreachable")
 
 
+@pytest.mark.parametrize("site", [130], indirect=True)
+def test_a_large_run_shows_the_jobs_that_it_has_begun_to_wait_for(site, open_as):
+    (alerts := site.folder / "alerts").touch()
+    site.configure(f'rolling.hold_back = "test ! -e {alerts}"\n{CONFIG}')
+    for host in site.pool.execute:
+        host.add_job(owner="ana")
+    number = site.submit("reboot wn[001-130] --max-out 1")
+    page = open_as("ada", f"run-{number}")
+    expect(page.locator("#forecast")).to_contain_text("no host draining")
+    with page.expect_response("**/forecast", timeout=40_000):  # By now the page knows the run to be large.
+        nudge(site)
+
+    alerts.unlink()
+    until(lambda: any(lane.is_out for lane in site.ledger.lanes(number).values()), PATIENCE, "a drain")
+    # Less than the minute for which a forecast with jobs is kept.
+    expect(page.locator("#waits")).to_contain_text("ana", timeout=40_000)
+
+
 @pytest.mark.parametrize("site", [200], indirect=True)
 def test_the_age_of_the_collectors_word_is_shown(site, open_as):
     site.pool["wn007"].cut = True

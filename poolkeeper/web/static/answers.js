@@ -19,7 +19,7 @@ const SLOW = 4000;
  * @property {boolean} [asksPool] A worker answers it, by looking at the pool.
  * @property {string} [atFirst] A path whose answer is quicker, and will do until the real one comes.
  * @property {number} [after] How long after a key to wait, in case the person is still typing or moving.
- * @property {number} [rest] The least time between two answers.
+ * @property {(value: any) => number} [rest] The least time from this answer to the next.
  */
 
 class Line {
@@ -83,16 +83,16 @@ async function follow(path, asking, stop, show) {
   /** @param {Answer<any>} change */
   const tell = (change) => stop.aborted || show(change);
 
-  /** Returns whether it was answered. @param {string} asked */
+  /** Returns the answer, if there is one. @param {string} asked */
   async function update(asked) {
     const slow = setTimeout(tell, SLOW, { problem: line.whySlow });
     try {
       const value = await line.call(asked, stop);
       tell({ value, asOf: value.as_of ?? new Date().toISOString(), problem: "" });
-      return true;
+      return value;
     } catch (error) {
       tell({ problem: messageOf(error) });
-      return false;
+      return null;
     } finally {
       clearTimeout(slow);
     }
@@ -107,10 +107,10 @@ async function follow(path, asking, stop, show) {
       wake = () => resolve(undefined);
     });
     const began = performance.now();
-    const isFresh = !document.hidden && (await update(path));
-    const { rest = SHORTEST_REST } = asking;
+    const value = !document.hidden && (await update(path));
+    const rest = (value && asking.rest?.(value)) || SHORTEST_REST;
     // A slow answer is followed by a longer rest, to spare the pool.
-    await pause(Math.max(isFresh ? rest : SHORTEST_REST, Math.min(QUIET_REFRESH, 3 * (performance.now() - began))));
+    await pause(Math.max(rest, Math.min(QUIET_REFRESH, 3 * (performance.now() - began))));
     await Promise.race([woken, pause(QUIET_REFRESH)]);
   }
 }

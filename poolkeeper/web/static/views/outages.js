@@ -14,7 +14,7 @@ export function Outages() {
   /** @type {import("../answers.js").Answer<Api.Runs>} */
   const all = useAnswer(inPool("runs", { workflow: "outage" }));
   /** @type {import("../answers.js").Answer<Api.Notice>} */
-  const notice = useAnswer(inPool("notice"), { rest: 2000 });
+  const notice = useAnswer(inPool("notice"), { rest: () => 2000 });
   const announced = new Set(coming.value?.outages.map(({ run }) => run.id));
 
   return html`

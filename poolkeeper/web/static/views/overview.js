@@ -38,7 +38,7 @@ export function Overview({ health }) {
   const status = useStatus();
   const runs = useUnfinishedRuns();
   /** @type {import("../answers.js").Answer<Api.Windows>} */
-  const windows = useAnswer(inPool("windows"), { rest: 5000 });
+  const windows = useAnswer(inPool("windows"), { rest: () => 5000 });
 
   const ofHosts = status.value ? hostItems(status.value) : [];
   const items = [...concernItems(attention.value?.concerns ?? []), ...ofHosts];

@@ -36,7 +36,7 @@ function Figures({ from, to }) {
   const atFirst = inPool("report", { from, to, max_age: OLDEST_AT_FIRST });
   // Each answer has the schedds asked, so it is not renewed at every event.
   /** @type {import("../answers.js").Answer<Api.Report>} */
-  const answer = useAnswer(inPool("report", { from, to }), { asksPool: true, rest: 30_000, atFirst });
+  const answer = useAnswer(inPool("report", { from, to }), { asksPool: true, rest: () => 30_000, atFirst });
   return dated(
     answer,
     (report) => html`

@@ -17,9 +17,9 @@ export function Run({ number }) {
   /** @type {import("../answers.js").Answer<Api.Timeline>} */
   const answer = useAnswer(`runs/${number}/timeline`, { asksPool: true }); // For a request, the plan is made again.
   const run = answer.value?.run; // Until it is known, it is taken to be running, so that all is asked at once.
-  // A forecast has the schedds list the jobs on all the run's hosts.
-  const rest =
-    Object.values(answer.value?.tally ?? {}).reduce((sum, count) => sum + count, 0) > FEW_HOSTS ? 60_000 : 1000;
+  const isLarge = Object.values(answer.value?.tally ?? {}).reduce((sum, count) => sum + count, 0) > FEW_HOSTS;
+  // A forecast has the schedds list the jobs on all the run's hosts. One that names none is soon out of date.
+  const rest = (/** @type {Api.Forecast} */ { jobs }) => (isLarge ? (jobs.length ? 60_000 : 5000) : 1000);
   /** @type {import("../answers.js").Answer<Api.Forecast>} */
   const forecast = useAnswer((!run || run.state === "running") && `runs/${number}/forecast`, { asksPool: true, rest });
   /** @type {import("../answers.js").Answer<Api.Course>} */
