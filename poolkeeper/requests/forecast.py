@@ -47,7 +47,10 @@ def forecast(pool: Pool, number: int) -> Forecast:
     eviction = eviction_of(plan)
     found = pool.jobs([lane.host for lane in lanes]) if lanes and eviction else []
     jobs = [job for job in found if not job.dagman]
-    draining = {lane.host for lane in lanes if lane.wait and lane.is_out}
+    downtime, turns = pool.config.rolling.downtime, turns_of(pool.ledger, run)
+    # A host has its place under the limits before it is closed, as while the site holds the run back.
+    out = [lane for lane in lanes if lane.is_out and lane.host in turns]
+    draining = {lane.host for lane in out if lane.wait}
     awaited = [job for job in jobs if draining.intersection(job.machines)]
     awaited.sort(key=lambda job: (-(job.ends or math.inf), job.started))
     shown = list(map(running_view, awaited[:MOST_JOBS]))
@@ -55,8 +58,7 @@ def forecast(pool: Pool, number: int) -> Forecast:
     def answer(ends: float | None, basis: str) -> Forecast:
         return Forecast(iso(ends), basis, shown, len(awaited) - len(shown))
 
-    downtime, turns = pool.config.rolling.downtime, turns_of(pool.ledger, run)
-    closed = [turns[lane.host][0].time for lane in lanes if lane.is_out and lane.host in turns]
+    closed = [turns[lane.host][0].time for lane in out]
     if run.cancelled_by:
         return answer(None, "It is being cancelled.")
     if plan.outage:

@@ -370,9 +370,10 @@ def test_a_large_run_shows_the_jobs_that_it_has_begun_to_wait_for(site, open_as)
     expect(page.locator("#forecast")).to_contain_text("no host draining")
     with page.expect_response("**/forecast", timeout=40_000):  # By now the page knows the run to be large.
         nudge(site)
+    expect(page.locator("#waits")).to_have_count(0)
 
     alerts.unlink()
-    until(lambda: any(lane.is_out for lane in site.ledger.lanes(number).values()), PATIENCE, "a drain")
+    until(lambda: any(host.closed for host in site.pool.execute), PATIENCE, "a host to close")
     # Less than the minute for which a forecast with jobs is kept.
     expect(page.locator("#waits")).to_contain_text("ana", timeout=40_000)
 
