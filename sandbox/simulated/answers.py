@@ -80,7 +80,7 @@ class Answers(JobAnswers):
             if not (host.ignores_commands or self._is_denied_by(host)):
                 host.obey(daemon, command, target)
 
-    def loaded(self, address: str, names: list[str], *_: object) -> tuple[dict[str, str], list[str]]:
+    def settings(self, address: str, names: list[str]) -> dict[str, str]:
         host, daemon = self._daemon_at(address)
         known = {stamp_name(site): f'"{gate.stamp}"' for site, gate in host.gates.get(daemon, {}).items()}
         for gate in host.gates.get(daemon, {}).values():
@@ -90,7 +90,10 @@ class Answers(JobAnswers):
         known |= {queue_stamp_name(site): refusal.stamp for site, refusal in host.refusals.items()}
         known[SUBMIT_REQUIREMENTS] = " ".join(map(requirement_name, host.refusals))
         known["FULL_HOSTNAME"] = host.name
-        return {name: known.get(name, "") for name in names}, []
+        return {name: known.get(name, "") for name in names}
+
+    def loaded(self, address: str, names: list[str], *_: object) -> tuple[dict[str, str], list[str]]:
+        return self.settings(address, names), []
 
     def startd(self, address: str, site: str) -> Startd:
         host, _ = self._daemon_at(address)
