@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TypedDict, Unpack
 
-from sandbox.lab import Lab, LabError
+from sandbox.lab import Lab
 from sandbox.polling import until
 
 EXECUTE, EVICTED, TERMINATED, ABORTED, HELD = "001", "004", "005", "009", "012"
@@ -106,14 +106,7 @@ class _Submission:
         return self.lab.on(self.access_point, f"cd {self.folder} && runuser -u alice -- {command}")
 
     def _submit(self, command: str = "condor_submit submit") -> None:
-        try:
-            said = self._as_alice(command)
-        except LabError as error:
-            # Now and then a busy schedd leaves a client's authentication unanswered. Nothing is queued then.
-            if "deadline during authentication" not in str(error):
-                raise
-            said = self._as_alice(command)
-        self.cluster = int(re.findall(r"cluster (\d+)", said)[-1])
+        self.cluster = int(re.findall(r"cluster (\d+)", self._as_alice(command))[-1])
 
 
 class Job(_Submission):

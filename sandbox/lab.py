@@ -137,7 +137,14 @@ class Lab:
 
     def on(self, host: str, command: str, check: bool = True, stdin: str = "", timeout: float = 120) -> str:
         """Run a shell command as root on a host, even one that is cut off, and return its output."""
-        return _run(self._argv("on", _short(host), "bash", "-c", command), check, stdin, timeout).strip()
+        argv = self._argv("on", _short(host), "bash", "-c", command)
+        try:
+            return _run(argv, check, stdin, timeout).strip()
+        except LabError as error:
+            # Now and then a busy daemon drops a tool in the handshake, before it has taken the command.
+            if not re.search("deadline during authentication|SECMAN:2007", str(error)):
+                raise
+        return _run(argv, check, stdin, timeout).strip()
 
     def write(self, host: str, path: str, text: str, mode: int = 0o644) -> None:
         self.on(host, f"install -D -m {mode:o} <(cat) {shlex.quote(path)}", stdin=text)
